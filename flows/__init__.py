@@ -1,0 +1,1 @@
+"""Prefect flows: scheduling, retries and fan-out around the stages of `rca.pipeline`."""

@@ -1,0 +1,5 @@
+"""Commands that analyse a plant."""
+
+import typer
+
+commands = typer.Typer()

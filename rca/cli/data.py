@@ -1,0 +1,5 @@
+"""Commands that get a plant's data in."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands for running every night."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that answer an engineer's questions."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""Screens, traces, challenges and ranks causes."""

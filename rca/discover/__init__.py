@@ -1,0 +1,1 @@
+"""Finds causal links in data."""

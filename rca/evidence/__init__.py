@@ -1,0 +1,1 @@
+"""The counts and curves by which a reader checks a finding."""

@@ -1,0 +1,1 @@
+"""Process order and identification, with no data."""

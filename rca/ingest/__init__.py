@@ -1,0 +1,1 @@
+"""From exports to the store's tables."""

@@ -1,0 +1,32 @@
+"""A run's whole result: all that the reports show."""
+
+from pydantic import AwareDatetime, Field
+
+from rca.model.record import Record
+from rca.model.request import Request
+from rca.model.result import Diagnosis, Edge, LeftOut
+
+
+class Load(Record):
+    """One file or query in the store."""
+
+    source: str
+    kind: str
+    rows: int
+    refused: int = 0
+
+
+class RunResult(Record):
+    schema_version: int = Field(default=1, alias="schema")
+    plant: str
+    timezone: str
+    version: str
+    config_hash: str
+    request: Request
+    newest_data: AwareDatetime | None = None
+    loads: tuple[Load, ...] = ()
+    outcomes: tuple[Diagnosis, ...]
+    edges: tuple[Edge, ...] = ()
+    undecided: tuple[Edge, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+    notes: tuple[str, ...] = ()

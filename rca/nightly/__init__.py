@@ -1,0 +1,1 @@
+"""Memory between runs: findings' states, fixes and notices."""

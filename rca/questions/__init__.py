@@ -1,0 +1,1 @@
+"""An engineer's causal questions about a plant."""
