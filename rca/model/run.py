@@ -2,6 +2,7 @@
 
 from pydantic import AwareDatetime, Field
 
+from rca.model.plant import Display
 from rca.model.record import Record
 from rca.model.request import Request
 from rca.model.result import Diagnosis, Edge, LeftOut
@@ -30,3 +31,5 @@ class RunResult(Record):
     undecided: tuple[Edge, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     notes: tuple[str, ...] = ()
+    display: dict[str, Display] = {}
+    currency: str = ""

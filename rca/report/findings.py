@@ -1,0 +1,22 @@
+"""`findings.json`."""
+
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from pydantic_core import to_json
+
+from rca.model.run import RunResult
+
+
+def findings(result: RunResult) -> bytes:
+    zone = ZoneInfo(result.timezone)
+
+    def local(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: local(item) for key, item in value.items()}
+        if isinstance(value, tuple | list):
+            return [local(item) for item in value]
+        return value.astimezone(zone).isoformat(timespec="seconds") if isinstance(value, datetime) else value
+
+    return to_json(local(result.model_dump()), indent=1, inf_nan_mode="null") + b"\n"

@@ -1,0 +1,38 @@
+"""Numbers as a reader wants them."""
+
+import math
+
+
+def number(value: float | None, digits: int = 3, signed: bool = False) -> str:
+    """Rounded to `digits` significant figures, but never coarser than a whole number."""
+    if value is None or not math.isfinite(value):
+        return "–"
+    if value == 0:
+        return "0"
+    sign = "+" if signed else ""
+    if not 1e-5 <= abs(value) < 1e12:
+        return f"{value:{sign}.{digits}g}".replace("-", "−")
+    places = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+    text = f"{value:{sign},.{places}f}"
+    return (text.rstrip("0").rstrip(".") if places else text).replace("-", "−")
+
+
+def whole(value: float | None) -> str:
+    return "–" if value is None or not math.isfinite(value) else number(round(value), 1)
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "–"
+    return f"{share:.1%}".replace("-", "−") if abs(share) >= 0.01 else f"{number(100 * share, 2)}%"
+
+
+def duration(seconds: float) -> str:
+    for unit, size, least in (("days", 86400, 2), ("h", 3600, 2), ("min", 60, 2)):
+        if abs(seconds) >= least * size:
+            return f"{number(seconds / size, 2)} {unit}"
+    return f"{number(seconds, 2)} s"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{whole(count)} {noun}{'s' * (round(count) != 1)}"
