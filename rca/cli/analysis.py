@@ -1,5 +1,157 @@
 """Commands that analyse a plant."""
 
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from rca.model.errors import ConfigError, RcaError
+
 commands = typer.Typer()
+
+Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="The plant's YAML file.", show_default=False)]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Folder for the report. Default: a new one under reports/, beside the config."),
+]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Start of the window: an ISO date or time, in the plant's zone.")
+]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="End of the window. A date means 00:00 on that day.")]
+Pdf = Annotated[bool, typer.Option("--pdf", help="Also write report.pdf.")]
+Outcomes = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Explain only this outcome. Repeatable.")]
+Steps = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Look only at this step. Repeatable.")]
+Where = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Keep only such units, as in product=hoodie. Repeatable.")
+]
+
+DEMO_PLANT = "demo-plant"
+DEMO_MARK = ".rca-demo"
+
+
+def labels(where: list[str] | None) -> dict[str, str]:
+    chosen: dict[str, str] = {}
+    for pair in where or ():
+        column, _, label = (part.strip() for part in pair.partition("="))
+        if not column or not label:
+            raise ConfigError(f"--where '{pair}' needs a column and a label, as in --where product=hoodie.")
+        if chosen.setdefault(column, label) != label:
+            raise ConfigError(f"--where gives '{column}' two labels, which no unit can have. Run once for each.")
+    return chosen
+
+
+@contextmanager
+def progress_shown() -> Iterator[Callable[[str], None]]:
+    """A spinner in a terminal, and plain lines in a log."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(stderr=True)
+    if console.is_terminal:
+        with console.status("Starting") as status:
+            yield lambda message: status.update(Text(message))
+    else:
+        yield lambda message: typer.echo(message, err=True)
+
+
+@commands.command()
+def analyze(
+    config: Config,
+    out: Out = None,
+    since: Since = None,
+    until: Until = None,
+    pdf: Pdf = False,
+    outcome: Outcomes = None,
+    step: Steps = None,
+    where: Where = None,
+) -> None:
+    """Load what is new, find the causes and write the report."""
+    import rca.config
+    from rca.model.request import Request
+
+    plant = rca.config.load(config)
+    request = Request.of(plant.timezone, since, until, outcome, step, labels(where))
+    with progress_shown() as progress:
+        from rca import pipeline
+        from rca.report.terminal import show
+
+        result = pipeline.explain(plant, request, progress)
+        progress("Writing the report")
+        folder = pipeline.publish(result, plant, out, pdf)
+    show(result, folder)
+
+
+@commands.command()
+def run(
+    config: Config,
+    out: Out = None,
+    since: Since = None,
+    until: Until = None,
+    pdf: Pdf = False,
+    outcome: Outcomes = None,
+    step: Steps = None,
+    where: Where = None,
+) -> None:
+    """Do the same as `analyze`, as a Prefect flow."""
+    import rca.config
+    from rca.model.request import Request
+
+    plant = rca.config.load(config)
+    request = Request.of(plant.timezone, since, until, outcome, step, labels(where))
+    run_flow(
+        config=plant.path,
+        since=request.since,
+        until=request.until,
+        outcomes=outcome,
+        steps=step,
+        where=request.where,
+        out=out and out.absolute(),
+        pdf=pdf,
+    )
+
+
+def run_flow(**parameters: Any) -> None:
+    # The terminal gets progress and one message for a mistake; Prefect's log still goes to its server.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    with progress_shown() as progress:
+        progress("Starting Prefect")
+        from flows.analysis import analyze
+        from flows.server import any_server
+        from flows.tasks import listener
+        from rca.report.terminal import show
+
+        listener.set(progress)
+        with any_server():
+            result, folder = analyze(**parameters)
+    show(result, folder)
+
+
+@commands.command()
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for the exports and the report.")] = Path("rca-demo"),
+    pdf: Pdf = False,
+) -> None:
+    """Simulate a T-shirt factory with a hidden fault, and find it."""
+    from rca.simulate import tshirts
+
+    folder = claim_for_demo(out)
+    typer.echo(f"Writing a T-shirt factory's exports to {folder}", err=True)
+    run_flow(config=tshirts.write(folder).absolute(), out=out.absolute(), pdf=pdf)
+
+
+def claim_for_demo(out: Path) -> Path:
+    """The folder for the demo's exports. The demo replaces only what an earlier demo wrote."""
+    folder = out / DEMO_PLANT
+    try:
+        if not (folder / DEMO_MARK).exists():
+            for name in (DEMO_PLANT, "report.html", "report.pdf", "report.xlsx", "findings.json"):
+                if (out / name).exists():
+                    raise RcaError(f"The demo would overwrite {out / name}. Choose another folder with --out.")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / DEMO_MARK).touch()
+    except OSError as error:
+        raise RcaError(f"Cannot write to {out}: {error.strerror}. Choose another folder with --out.") from error
+    return folder

@@ -1,0 +1,129 @@
+"""Local Prefect servers, on loopback."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
+
+import httpx
+import prefect
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+from rca.model.errors import RcaError
+
+STARTUP_SECONDS = 600
+DATABASE = "prefect.db"
+LOG = "server.log"
+
+
+class LocalServer:
+    """A server process whose database and log are in `folder`. Port 0 picks a free one."""
+
+    def __init__(self, folder: Path, port: int = 0, temporary: bool = False) -> None:
+        self.log = folder / LOG
+        settings = {
+            "PREFECT_HOME": str(folder),
+            "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{folder / DATABASE}",
+            "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
+            "PREFECT__SERVER_FINAL": "1",
+        }
+        if temporary:
+            settings |= {
+                "PREFECT__SERVER_EPHEMERAL": "1",
+                "PREFECT_SERVER_UI_ENABLED": "false",
+                "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+            }
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "flows.host", str(port)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=os.environ | settings,
+                start_new_session=True,  # Ctrl-C must leave it up until the runs have said that they ended
+            )
+        assert self.process.stdout
+        self.port = int(self.process.stdout.readline() or 0)
+        self.url = f"http://127.0.0.1:{self.port}/api"
+        _bypass_proxy()
+
+    def wait_until_ready(self) -> None:
+        with suppress(httpx.HTTPError):
+            # The port listens from the start, so the request is held until the server is up.
+            if self.port and httpx.get(f"{self.url}/health", timeout=STARTUP_SECONDS).is_success:
+                return
+        self.stop()
+        reason = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+        raise RcaError(f"The local Prefect server did not start: {reason} `rca analyze` works without one.")
+
+    def stop(self) -> None:
+        self.process.communicate()
+
+
+def _bypass_proxy() -> None:
+    hosts = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+    if hosts != "*" and "127.0.0.1" not in hosts.split(","):
+        os.environ["no_proxy"] = f"{hosts},127.0.0.1".lstrip(",")
+
+
+def configured_url() -> str | None:
+    """The address of the server that Prefect's settings name, which must answer."""
+    if url := get_current_settings().api.url:
+        with prefect.get_client(sync_client=True) as client:
+            if problem := client.api_healthcheck():
+                raise RcaError(
+                    f"The Prefect server at {url} does not answer ({problem}). "
+                    "Start it, or unset PREFECT_API_URL to use a local one."
+                )
+    return url
+
+
+@contextmanager
+def any_server() -> Iterator[None]:
+    """The configured server, or else a temporary one with a database of its own, so that several can run at once."""
+    if configured_url():
+        yield
+        return
+    blank = get_current_settings().home / "rca" / f"blank-{prefect.__version__}.db"
+    with TemporaryDirectory(prefix="rca-prefect-", ignore_cleanup_errors=True) as name:
+        database = Path(name) / DATABASE
+        with suppress(OSError):
+            shutil.copyfile(blank, database)
+        server = LocalServer(Path(name), temporary=True)
+        try:
+            server.wait_until_ready()
+            if not blank.exists():
+                _keep(database, blank)
+            with temporary_settings({PREFECT_API_URL: server.url}):
+                try:
+                    yield
+                finally:
+                    _flush()
+        finally:
+            server.process.kill()
+            server.stop()
+
+
+def _keep(database: Path, blank: Path) -> None:
+    """Creating the tables is half of a server's start, so later runs begin from a copy."""
+    with suppress(OSError, sqlite3.Error):
+        blank.parent.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile(dir=blank.parent, delete=False) as copy:
+            pass
+        with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(copy.name)) as target:
+            source.backup(target)
+        Path(copy.name).replace(blank)
+
+
+def _flush() -> None:
+    """Left until exit, these would wait for a server that has gone."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all()
+    EventsWorker.drain_all()
