@@ -20,3 +20,11 @@ class CausalGraph:
     dag: "nx.DiGraph[str]"
     edges: tuple[Edge, ...]
     undecided: tuple[Edge, ...] = ()  # linked, in a direction that the data does not settle; not in `dag`
+
+
+@dataclass(frozen=True)
+class Links:
+    """What one stage of discovery found."""
+
+    edges: tuple[Edge, ...]
+    undecided: tuple[Edge, ...]

@@ -1,0 +1,83 @@
+"""What discovery keeps of a machine's series: small enough to pool with its siblings'."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rca.model.arrays import Floats
+from rca.model.series import MachineSeries
+from rca.stats.lagged import lagged_products
+
+SHORT_LAGS = 4
+LONGEST_LAG = 128
+COARSE = 16  # ticks in one of the coarse scale, which finds the lags beyond the longest
+_MOST_TICKS = 45_000
+_MOST_BENT = 64
+_SAMPLE = 1_000
+
+
+@dataclass(frozen=True)
+class Digest:
+    """Channels are the nodes and, where there are few enough, an odd and an even bend of each.
+
+    All have passed one common whitening filter, which keeps the relations between them.
+    """
+
+    step: str
+    machine: str | None
+    nodes: tuple[str, ...]
+    period: float
+    coarse: bool
+    ticks: Floats  # (nodes,) that have a value
+    products: Floats  # (lags, channels, channels)
+    recent: Floats  # (sample, SHORT_LAGS + 1, nodes): whitened values, and those just before them
+    levels: Floats  # (sample, nodes): standardised values at the same ticks
+
+
+def digest(series: MachineSeries) -> list[Digest]:
+    values = series.values
+    whole = values.shape[1] // COARSE * COARSE
+    scales = [(values, False), (values[:, :whole].reshape(len(values), -1, COARSE).mean(axis=2), True)]
+    return [_digest(series, v, coarse) for v, coarse in scales if len(v) > 1 and v.shape[1] >= (1000 if coarse else 60)]
+
+
+def _thinned(values: Floats) -> Floats:
+    """Evenly spread stretches of a very long series, kept apart by gaps. More would not change a verdict."""
+    length = 7 * LONGEST_LAG
+    whole = values.shape[1] // length
+    if values.shape[1] <= _MOST_TICKS + length:
+        return values
+    picked = np.linspace(0, whole - 1, _MOST_TICKS // length).astype(int)
+    stretches = values[:, : whole * length].reshape(len(values), whole, length)[:, picked]
+    stretches[:, :, 0] = np.nan
+    return stretches.reshape(len(values), -1)
+
+
+def _power(values: Floats) -> Floats:
+    """Each row's mean square, over the values that it has."""
+    filled = np.nan_to_num(values)
+    power: Floats = np.einsum("ij,ij->i", filled, filled) / np.maximum((values == values).sum(axis=1), 1)
+    return power.astype(np.float32)
+
+
+def _digest(series: MachineSeries, values: Floats, coarse: bool) -> Digest:
+    values = _thinned(values)
+    ticks = (values == values).sum(axis=1)
+    centred = values - (np.nansum(values, axis=1, dtype=np.float64) / np.maximum(ticks, 1)).astype(np.float32)[:, None]
+    varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+    levels = centred * (varies / np.sqrt(_power(centred) + 1e-30))[:, None]
+    jumps = _power(np.diff(levels))[varies]
+    memory = np.float32(np.clip(1 - np.median(jumps) / 2, 0, 0.95) if len(jumps) else 0)
+    bent = [np.tanh(levels), np.sqrt(1 + levels**2)] if len(levels) <= _MOST_BENT else []
+    channels = np.vstack([levels, *bent])
+    white = np.full_like(channels, np.nan)
+    white[:, 1:] = channels[:, 1:] - memory * channels[:, :-1]
+    # Scaled by the jumps, which a shift in level leaves alone, so that siblings' gains agree.
+    white *= np.tile(1 / np.sqrt(_power(np.diff(levels)) + 1e-12), 1 + len(bent))[:, None]
+    longest = int(np.clip(white.shape[1] // 60, 8, LONGEST_LAG // 2 if coarse else LONGEST_LAG))
+    at = np.unique(np.linspace(SHORT_LAGS + 1, white.shape[1] - 1, _SAMPLE).astype(int))
+    recent = white[: len(levels), at[:, None] - np.arange(SHORT_LAGS + 1)].transpose(1, 2, 0)
+    period = series.period * (COARSE if coarse else 1)
+    machine = series.machine
+    products = lagged_products(white, longest)
+    return Digest(machine.step, machine.name, series.nodes, period, coarse, ticks * varies, products, recent, levels[:, at].T)

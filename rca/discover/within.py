@@ -1,0 +1,153 @@
+"""Links between the signals of one step, from its machines' raw series.
+
+Each signal gets a conditional Granger test against the others, with siblings pooling their evidence. Links faster
+than the sampling show as correlated innovations, and get their direction from the additive-noise test.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from rca.discover.anm import anm
+from rca.discover.digest import COARSE, LONGEST_LAG, SHORT_LAGS, Digest
+from rca.model.arrays import Floats
+from rca.model.graph import Links
+from rca.model.result import Edge
+from rca.stats.ftest import f_test
+from rca.stats.lagged import lagged_gram
+from rca.stats.stepwise import Chosen, choose
+
+_ALPHA = 1e-3  # over all pairs of a step
+_FLOOR = 0.0015
+_OWN_LAGS = 6
+_MOST_SOURCES = 16
+_INSTANT_FLOOR = 0.03
+STRONG = 0.1
+
+
+def is_direct(chosen: Chosen) -> bool:
+    """A noisy sensor lets a trace of its own cause through, however well it screens that cause off."""
+    return chosen.strength >= 2 * STRONG or chosen.kept >= 0.15
+
+
+@dataclass(frozen=True)
+class _Pool:
+    nodes: tuple[str, ...]
+    period: float
+    ticks: Floats
+    products: Floats
+    digests: Sequence[Digest]
+
+
+def links_within(digests: Sequence[Digest], may_cause: Callable[[str, str], bool]) -> Links:
+    """`digests` are of one step's machines."""
+    alike: dict[tuple[object, ...], list[Digest]] = defaultdict(list)
+    for one in digests:
+        alike[one.coarse, round(np.log(one.period), 1), one.nodes, one.products.shape].append(one)
+    found: dict[tuple[str, str], Edge] = {}
+    unsure: dict[tuple[str, str], Edge] = {}
+    for group in sorted(alike.values(), key=lambda group: (group[0].coarse, -len(group))):
+        first = group[0]
+        ticks, products = np.sum([d.ticks for d in group], axis=0), np.sum([d.products for d in group], axis=0)
+        pool = _Pool(first.nodes, first.period, ticks, products, group)
+        if first.coarse:
+            shortest = 0.9 * LONGEST_LAG / COARSE
+            late = _lagged(pool, may_cause, Links((), ()), shortest)
+            edges = [e for e in late if (e.strength or 0) >= STRONG and (e.lag_seconds or 0) >= shortest * pool.period]
+        else:
+            instant = _instant(pool, may_cause)
+            edges = _lagged(pool, may_cause, instant, 0)
+            unsure |= {(e.cause, e.effect): e for e in instant.undecided}
+        found = {(e.cause, e.effect): e for e in edges} | found
+    settled = {frozenset(pair) for pair in found}
+    return Links(tuple(found.values()), tuple(e for pair, e in unsure.items() if frozenset(pair) not in settled))
+
+
+def _instant(pool: _Pool, may_cause: Callable[[str, str], bool]) -> Links:
+    live = np.flatnonzero(pool.ticks >= 50)
+    count = len(live)
+    if count < 2:
+        return Links((), ())
+    order = int(np.clip(pool.ticks[live].min() // (10 * count), 1, SHORT_LAGS))
+    gram = lagged_gram(pool.products, np.tile(live, order + 1), np.repeat(np.arange(order + 1), count))
+    gram += np.diag(1e-4 * np.diag(gram) + 1e-9)
+    weights = np.linalg.solve(gram[count:, count:], gram[count:, :count])
+    shocks = gram[:count, :count] - gram[:count, count:] @ weights
+    # A pair must be related both alone and given the rest: the first drops two causes of one effect.
+    strength = np.minimum(*(m**2 / np.outer(np.diag(m), np.diag(m)) for m in (shocks, np.linalg.inv(shocks))))
+    recent = np.concatenate([d.recent[:, : order + 1, live] for d in pool.digests])
+    innovations = recent[:, 0] - np.nan_to_num(recent[:, 1:]).reshape(len(recent), -1) @ weights
+    levels = np.concatenate([d.levels[:, live] for d in pool.digests])
+    edges, undecided = [], []
+    for a, b in combinations(range(count), 2):
+        if strength[a, b] < _INSTANT_FLOOR:
+            continue
+        rows = max(pool.ticks[live[[a, b]]].min() - len(gram), 1)
+        p_value = float(f_test(1.0, max(1 - strength[a, b], 1e-12), 1, rows)[1])
+        names = pool.nodes[live[a]], pool.nodes[live[b]]
+        ways = may_cause(*names), may_cause(*names[::-1])
+        if p_value > _ALPHA / count**2 or not any(ways):
+            continue
+        way = (1 if ways[0] else -1) if ways[0] != ways[1] else direction(innovations[:, [a, b]], levels[:, [a, b]])
+        cause, effect = names if way >= 0 else names[::-1]
+        edge = Edge(cause=cause, effect=effect, method="anm", lag_seconds=0, strength=strength[a, b], p_value=p_value)
+        (edges if way else undecided).append(edge)
+    return Links(tuple(edges), tuple(undecided))
+
+
+def direction(*views: Floats) -> int:
+    """1 if the first column causes the second, -1 for the reverse, and 0 where no view decides or they disagree."""
+    votes = set()
+    for view in views:
+        x, y = view[np.isfinite(view).all(axis=1)].T
+        if len(x) >= 50 and x.std() > 0 and y.std() > 0 and abs(np.corrcoef(x, y)[0, 1]) < 0.995:
+            votes.add({"x->y": 1, "y->x": -1, "undecided": 0}[anm(x, y).verdict])
+    return sum(votes)
+
+
+def _lagged(pool: _Pool, may_cause: Callable[[str, str], bool], instant: Links, shortest: float) -> list[Edge]:
+    nodes, products = pool.nodes, pool.products
+    count, longest = len(nodes), len(products) - 1
+    size = np.sqrt(np.diag(products[0])[:count] + 1e-30)
+    bends = products.shape[1] // count
+    channel_size = np.sqrt(np.diag(products[0]) + 1e-30)
+    correlation = np.abs(products[:, :count]) / np.outer(size, channel_size)
+    correlation = correlation.reshape(longest + 1, count, bends, count).max(axis=2)
+    peak_lag, peak = correlation[1:].argmax(axis=0) + 1, correlation[1:].max(axis=0)
+    at_once = {(e.cause, e.effect): e for e in instant.edges}
+    unsure = {pair for e in instant.undecided for pair in ((e.cause, e.effect), (e.effect, e.cause))}
+    edges = list(instant.edges)
+    for target, effect in enumerate(nodes):
+        allowed = [
+            k for k, cause in enumerate(nodes) if pool.ticks[k] >= 50 and k != target and may_cause(cause, effect)
+        ]
+        if pool.ticks[target] < 50 or not (peak_lag[target, allowed] >= shortest).any():
+            continue
+        sources = sorted(allowed, key=lambda k: -round(float(peak[target, k]), 4))[:_MOST_SOURCES]
+        columns = [(target, lag) for lag in range(_OWN_LAGS + 1)]
+        for k in sources:
+            now = (nodes[k], effect) in at_once or (nodes[k], effect) in unsure
+            lag = 0 if now else min(int(peak_lag[target, k]), longest - 1)
+            columns += [(k, at) for at in (*range(1, SHORT_LAGS + 1), max(lag - 1, int(not now)), lag, lag + 1)]
+            columns += [(bend * count + k, at) for bend in range(1, bends) for at in (lag, lag + 1)]
+        channels, lags = np.array(columns).T
+        groups = np.arange(_OWN_LAGS + 1, len(columns)).reshape(len(sources), -1)
+        gram, rows = lagged_gram(products, channels, lags), pool.ticks[target]
+        for chosen in choose(gram, np.arange(1, _OWN_LAGS + 1), groups, rows, _ALPHA / count**2 / longest, _FLOOR):
+            k = sources[chosen.group]
+            if is_direct(chosen) and (nodes[k], effect) not in at_once.keys() | unsure:
+                lag_seconds = peak_lag[target, k] * pool.period
+                edges.append(
+                    Edge(
+                        cause=nodes[k],
+                        effect=effect,
+                        method="granger",
+                        lag_seconds=lag_seconds,
+                        strength=chosen.strength,
+                        p_value=chosen.p_value,
+                    )
+                )
+    return edges

@@ -1,0 +1,95 @@
+"""Finds the stretch in which a series left its normal level or spread."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from rca.model.arrays import Floats, Ints
+
+_MOST_BLOCKS = 96
+_LEAST_IN_BLOCK = 6
+# Twice the drop in log likelihood that bounds a 95% set for a change point (Siegmund, 1988).
+CHANGE_POINT_DROP = 7.35
+
+
+@dataclass(frozen=True)
+class Change:
+    """Places are indices into the series; `end` is one past the last changed value."""
+
+    kind: Literal["shift", "ramp", "spread"]
+    z: float  # allowing for autocorrelation, but not for the search over places
+    start: int
+    earliest: int
+    latest: int
+    end: int
+
+
+@cache
+def _templates(blocks: int) -> tuple[Floats, Ints, Ints, int]:
+    """Boxes, then ramps that rise and hold: centred, of unit length, with their first and last blocks."""
+    first, last = np.triu_indices(blocks + 1, 1)
+    first, last = first[first >= 2], last[first >= 2]
+    at, long = np.arange(blocks) + 0.5, last - first > 2
+    boxes = (at > first[:, None]) & (at < last[:, None])
+    ramps = np.clip((at - first[long, None]) / (last - first)[long, None], 0, 1)
+    shapes = np.vstack([boxes, ramps])
+    shapes -= shapes.mean(axis=1, keepdims=True)
+    shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
+    return shapes, np.concatenate([first, first[long]]), np.concatenate([last, np.full(long.sum(), blocks)]), len(boxes)
+
+
+def _match(blocks: Floats, edges: Ints, level: bool) -> Change:
+    shapes, first, last, boxes = _templates(len(blocks))
+    blocks = blocks - blocks.mean()
+    explained = (shapes @ blocks) ** 2
+    residuals = blocks - shapes[np.argmax(explained)] * (shapes[np.argmax(explained)] @ blocks)
+    noise = max(residuals @ residuals, 1e-9 * (blocks @ blocks), 1e-300)
+    memory = float(np.clip(residuals[1:] @ residuals[:-1] / noise + 4 / len(blocks), 0, 0.9))
+    long_run = noise / (len(blocks) - 4) * (1 + memory) / (1 - memory)
+    # A ramp or an end is one more thing fitted, and must earn its place against a plain step.
+    merit = explained / long_run - 4.0 * ((np.arange(len(shapes)) >= boxes) | (last < len(blocks)))
+    best = int(np.argmax(merit))
+    white = shapes[best, 1:] - memory * shapes[best, :-1]
+    size = abs(shapes[best] @ blocks)
+    z = size * np.linalg.norm(white) / np.sqrt(noise / (len(blocks) - 4) * (1 - memory**2))
+    likely = first[merit >= merit[best] - CHANGE_POINT_DROP]
+    return Change(
+        "spread" if not level else "shift" if best < boxes else "ramp",
+        float(z),
+        int(edges[first[best]]),
+        int(edges[likely.min() - 1]),
+        int(edges[likely.max() + 1]),
+        int(edges[last[best]]),
+    )
+
+
+def _sharpen(values: Floats, change: Change) -> Change:
+    """Places a sudden change between single values."""
+    before, after = values[: change.start], values[change.start : change.end]
+    near = values[change.earliest : min(change.latest, change.end)]
+    floor = 1e-3 * values.std()
+    surprise = [((near - v.mean()) / (s := v.std() + floor)) ** 2 + 2 * np.log(s) for v in (before, after)]
+    cost = np.concatenate([[0], np.cumsum(np.clip(surprise[0] - surprise[1], -12, 12))[:-1]])
+    centred = before - before.mean()
+    memory = float(np.clip(centred[1:] @ centred[:-1] / (centred @ centred + 1e-300), 0, 0.9))
+    likely = np.flatnonzero(cost <= cost.min() + CHANGE_POINT_DROP * (1 + memory) / (1 - memory)) + change.earliest
+    start = change.earliest + int(np.argmin(cost))
+    return Change(change.kind, change.z, start, int(likely[0]) - 1, int(likely[-1]), change.end)
+
+
+def find_change(values: Floats) -> Change | None:
+    """The strongest change in a series with no gaps, however weak; None if the series is too short or constant."""
+    count = min(_MOST_BLOCKS, len(values) // _LEAST_IN_BLOCK)
+    if count < 10 or values.min() == values.max():
+        return None
+    values = np.asarray(values, np.float64)
+    edges = np.linspace(0, len(values), count + 1).astype(int)
+    sizes = np.diff(edges)
+    means = np.add.reduceat(values, edges[:-1]) / sizes
+    spreads = np.sqrt(np.add.reduceat((values - np.repeat(means, sizes)) ** 2, edges[:-1]) / sizes)
+    level = _match(means, edges, level=True)
+    spread = _match(np.log(spreads + 0.05 * values.std()), edges, level=False)
+    best = level if level.z >= spread.z else spread
+    return best if best.kind == "ramp" else _sharpen(values, best)

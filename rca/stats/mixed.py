@@ -1,0 +1,257 @@
+"""A generalised linear model with a random effect for each batch and a random drift in time.
+
+The drift is an Ornstein-Uhlenbeck process on bins of time. Random effects are integrated out by Laplace's
+approximation, and their variances follow Fellner and Schall's update under a weak prior that keeps them from
+zero: a drift too faint to estimate still makes a slow candidate look guilty.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from rca.model.arrays import Floats, Ints
+
+Family = Literal["binary", "count", "measure"]
+_PRIOR_WEIGHT = 2.0
+_PRIOR_VARIANCE = {"binary": 0.2**2, "count": 0.15**2, "measure": 0.07**2}
+_LEVEL_PRECISION = 1 / 3.0**2
+
+
+@dataclass(frozen=True)
+class Background:
+    """What is adjusted for. Units that agree in all of it form a cell; cells are in order of their batch."""
+
+    cell: Ints  # (units,)
+    basis: Floats  # (cells, columns): intercept, the labels' levels, then the bins of time
+    batch: Ints  # (cells,)
+    bin_times: Floats
+    memory: float  # of the drift, in the unit of `bin_times`
+
+    @classmethod
+    def of(cls, batch: Ints, labels: list[Ints], time_bin: Ints, bin_times: Floats, memory: float) -> "Background":
+        """Codes count from 0. Without time, `bin_times` is empty."""
+        cell = batch.astype(np.int64)
+        for codes in (time_bin, *labels):
+            _, first, cell = np.unique(cell * (codes.max() + 1) + codes, return_index=True, return_inverse=True)
+        blocks = [codes[first, None] == np.arange(codes.max() + 1) for codes in labels]
+        drift = time_bin[first, None] == np.arange(len(bin_times))
+        basis = np.hstack([np.ones((len(first), 1)), *blocks, drift])
+        return cls(cell, basis, np.unique(batch[first], return_inverse=True)[1], bin_times, memory)
+
+    @cached_property
+    def to_cells(self) -> csr_array:
+        return _summing(self.cell)
+
+    @cached_property
+    def to_batches(self) -> csr_array:
+        return _summing(self.batch)
+
+    @cached_property
+    def sparse_basis(self) -> csr_array:
+        return csr_array(self.basis.T)
+
+    @cached_property
+    def drift_precision(self) -> Floats:
+        distance = np.abs(self.bin_times[:, None] - self.bin_times[None, :])
+        return np.linalg.inv(np.exp(-distance / self.memory) + 1e-3 * np.eye(len(distance)))
+
+
+def _summing(codes: Ints) -> csr_array:
+    return csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+
+
+@dataclass(frozen=True)
+class Model:
+    """`weights` is 0 for a unit with no outcome. A measure should be on a scale near 1."""
+
+    family: Family
+    y: Floats
+    weights: Floats
+    background: Background
+
+    def mean(self, eta: Floats) -> Floats:
+        if self.family == "measure":
+            return eta
+        odds: Floats = np.exp(np.clip(eta, -30, 30))
+        return odds / (1 + odds) if self.family == "binary" else odds
+
+    def slope(self, mean: Floats) -> Floats:
+        """Of the mean against the linear predictor, which is also the variance."""
+        return mean * (1 - mean) if self.family == "binary" else mean if self.family == "count" else np.ones_like(mean)
+
+    def log_likelihood(self, eta: Floats, mean: Floats) -> float:
+        if self.family == "measure":
+            return float(-0.5 * self.weights @ (self.y - eta) ** 2)
+        return float(self.weights @ (self.y * eta + (np.log(1 - mean) if self.family == "binary" else -mean)))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`theta` holds the background's columns, then the terms'."""
+
+    model: Model
+    terms: Floats  # (units, terms)
+    theta: Floats
+    batch_effects: Floats
+    variances: tuple[float, float]  # batch, drift
+    dispersion: float
+    eta: Floats
+    mean: Floats
+    evidence: float  # log marginal likelihood, up to a constant that depends on the dispersion
+    _batch_information: Floats
+    _batch_cross: Floats
+    _covariance: Floats
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.theta[self.model.background.basis.shape[1] :]
+
+    @property
+    def errors(self) -> Floats:
+        return np.sqrt(np.diag(self._covariance)[self.model.background.basis.shape[1] :])
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return self.model.weights * (self.model.y - self.mean) / self.dispersion
+
+    @cached_property
+    def information(self) -> Floats:
+        return self.model.weights * self.model.slope(self.mean) / self.dispersion
+
+    def without_random_effects(self) -> Floats:
+        """The residuals if batch and drift were not there, so that a slow cause shows in full."""
+        back, model = self.model.background, self.model
+        drift = slice(back.basis.shape[1] - len(back.bin_times), back.basis.shape[1])
+        random = back.basis[:, drift] @ self.theta[drift] + self.batch_effects[back.batch]
+        return model.weights * (model.y - model.mean(self.eta - random[back.cell])) / self.dispersion
+
+    def variance(self, by_unit: Floats, by_term: Floats) -> Floats:
+        """Of linear functions of the parameters, given as their gradients against each unit's background
+        (units, functions) and against the terms' coefficients (terms, functions)."""
+        back = self.model.background
+        cells = back.to_cells @ by_unit
+        batches = back.to_batches @ cells
+        shrunk = batches / self._batch_information[:, None]
+        rest = np.vstack([back.sparse_basis @ cells, by_term]) - self._batch_cross.T @ shrunk
+        variance: Floats = (batches * shrunk).sum(axis=0) + (rest * (self._covariance @ rest)).sum(axis=0)
+        return variance
+
+    def scores(self, doses: Floats) -> Floats:
+        """For each column of `doses` (units, columns), the z of adding it to the model."""
+        weighted = self.information[:, None] * doses
+        raw = np.einsum("ij,ij->j", weighted, doses)
+        variance = raw - self.variance(weighted, self.terms.T @ weighted)
+        third = np.einsum("ij,ij,ij->j", weighted, doses, doses) * np.clip(variance / (raw + 1e-12), 0, 1)
+        z = skewed_z(self.residuals @ doses, variance, third * (self.model.family != "measure"))
+        return np.where(variance > 1e-4 * raw, z, 0)
+
+
+def skewed_z(score: Floats, variance: Floats, third: Floats) -> Floats:
+    """A score's z, as the signed root deviance of the scaled Poisson count that has its second and third cumulants.
+
+    The plain score / sqrt(variance) overstates the evidence when a few rare defects carry it.
+    """
+    variance = np.maximum(variance, 1e-12)
+    excess = np.maximum(score * third / variance**2, 1e-4)
+    shrink = 2 * ((1 + excess) * np.log1p(excess) - excess) / excess**2
+    z: Floats = score * np.sqrt(shrink / variance)
+    return z
+
+
+def fit(model: Model, terms: Floats, precision: Floats, start: Fit | None = None, rescale: bool = True) -> Fit:
+    """Fits `terms` (units, terms), whose coefficients have normal priors of `precision`.
+
+    `start` is any fit of the same model. Without `rescale` its dispersion is kept, so that the two fits'
+    evidence can be compared.
+    """
+    back, weights = model.background, model.weights
+    fixed, bins = back.basis.shape[1], len(back.bin_times)
+    drift, prior = slice(fixed - bins, fixed), _PRIOR_VARIANCE[model.family]
+    theta, effects = np.zeros(fixed + terms.shape[1]), np.zeros(back.batch[-1] + 1)
+    if start is None:
+        level = float(np.average(model.y, weights=weights))
+        odds = level / (1 - level) if model.family == "binary" else level
+        theta[0] = level if model.family == "measure" else np.log(odds)
+        batch_variance, drift_variance, dispersion = prior, prior, 1.0
+    else:
+        shared = min(start.terms.shape[1], terms.shape[1])
+        same = np.cumprod((start.terms[:256, :shared] == terms[:256, :shared]).all(axis=0)).sum()
+        theta[: fixed + same], effects = start.theta[: fixed + same], start.batch_effects
+        (batch_variance, drift_variance), dispersion = start.variances, start.dispersion
+    penalty = np.diag(np.concatenate([[1e-6], np.full(fixed - 1, _LEVEL_PRECISION), precision]))
+
+    def predict(theta: Floats, effects: Floats) -> tuple[Floats, Floats, float]:
+        eta = (back.basis @ theta[:fixed] + effects[back.batch])[back.cell] + terms @ theta[fixed:]
+        mean = model.mean(eta)
+        return eta, mean, model.log_likelihood(eta, mean)
+
+    def posterior(likelihood: float, theta: Floats, effects: Floats) -> float:
+        return float(likelihood / dispersion - (theta @ penalty @ theta + effects @ effects / batch_variance) / 2)
+
+    eta, mean, likelihood = predict(theta, effects)
+    previous = -np.inf
+    for iteration in range(60):
+        penalty[drift, drift] = back.drift_precision / drift_variance
+        slope = model.slope(mean)
+        information, residuals = weights * slope / dispersion, weights * (model.y - mean) / dispersion
+        weighted = information[:, None] * terms
+        cells = np.hstack([np.bincount(back.cell, information)[:, None] * back.basis, back.to_cells @ weighted])
+        top = back.sparse_basis @ cells
+        hessian = np.vstack([top, np.hstack([top[:, fixed:].T, terms.T @ weighted])]) + penalty
+        cross = back.to_batches @ cells
+        diagonal = cross[:, 0] + 1 / batch_variance
+        shrunk = cross / diagonal[:, None]
+        reduced = hessian - cross.T @ shrunk
+        covariance = np.linalg.inv(reduced)
+
+        height = posterior(likelihood, theta, effects)
+        volume = np.log(diagonal * batch_variance).sum() + np.linalg.slogdet(reduced[:fixed, :fixed])[1]
+        volume -= np.linalg.slogdet(penalty[drift, drift])[1]
+        variances = np.array([batch_variance, drift_variance])
+        evidence = height - volume / 2 - _PRIOR_WEIGHT / 2 * (np.log(variances) + prior / variances).sum()
+        if abs(evidence - previous) < 0.02 or iteration == 59:
+            break
+        previous = evidence
+
+        cell_residuals = np.bincount(back.cell, residuals)
+        gradient = np.concatenate([back.sparse_basis @ cell_residuals, residuals @ terms]) - penalty @ theta
+        batch_gradient = np.bincount(back.batch, cell_residuals) - effects / batch_variance
+        step = covariance @ (gradient - shrunk.T @ batch_gradient)
+        batch_step = batch_gradient / diagonal - shrunk @ step
+        for length in 0.5 ** np.arange(20):
+            moved = theta + length * step, effects + length * batch_step
+            eta, mean, likelihood = predict(*moved)
+            if posterior(likelihood, *moved) >= height - 1e-9:
+                break
+        theta, effects = moved
+
+        batch_freedom = len(effects) - ((1 / diagonal).sum() + (shrunk.T @ shrunk * covariance).sum()) / batch_variance
+        drift_freedom = bins - (penalty[drift, drift] * covariance[drift, drift]).sum()
+        drift_size = theta[drift] @ back.drift_precision @ theta[drift]
+        batch_variance = float(effects @ effects + _PRIOR_WEIGHT * prior) / (batch_freedom + _PRIOR_WEIGHT)
+        drift_variance = float(drift_size + _PRIOR_WEIGHT * prior) / (drift_freedom + _PRIOR_WEIGHT)
+        if rescale and model.family != "binary":
+            free = np.count_nonzero(weights) - batch_freedom - drift_freedom - (len(theta) - bins)
+            pearson = float(weights @ ((model.y - mean) ** 2 / model.slope(mean))) / max(free, 1)
+            dispersion = max(pearson, 1.0 if model.family == "count" else 1e-4)
+    return Fit(
+        model, terms, theta, effects, (batch_variance, drift_variance), dispersion, eta, mean, float(evidence),
+        diagonal, cross, covariance,
+    )  # fmt: skip
+
+
+def fit_background(model: Model, terms: Floats, precision: Floats) -> Fit:
+    """The first fit, which also chooses how long the drift remembers."""
+    best = first = fit(model, terms, precision)
+    if len(model.background.bin_times):
+        best = fit(model, terms, precision, first, rescale=False)
+        for factor in (0.2, 4.0):
+            background = replace(model.background, memory=model.background.memory * factor)
+            other = fit(replace(model, background=background), terms, precision, first, rescale=False)
+            # A long memory lets short-lived drift pass for a cause, so it needs the stronger evidence.
+            if other.evidence > best.evidence + (1.0 if factor < 1 else 3.0):
+                best = other
+    return best
