@@ -1,0 +1,92 @@
+"""Joins the machines' cuts to the frame, and leaves out the columns that can show nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from rca.model.arrays import Ints
+from rca.model.result import LeftOut
+from rca.model.table import Column, Origin, UnitTable
+from rca.segment.cut import Cut, Summaries
+from rca.segment.frame import Frame
+
+NEVER_VARIED = "never varied"
+NO_READINGS = "no readings"
+FEWEST_VALUES = 10
+
+
+def assemble(frame: Frame, cuts: Iterable[Cut]) -> UnitTable:
+    table, ordered = frame.table, sorted(cuts, key=lambda cut: frame.machines.index(cut.machine))
+    parts: dict[tuple[str, str, Origin], list[tuple[Ints, Summaries]]] = defaultdict(list)
+    for cut in ordered:
+        for signal, summaries in cut.signals.items():
+            parts[cut.machine.step, signal, "signal"].append((cut.rows, summaries))
+        for node, summaries in cut.ambient.items():
+            parts[cut.machine.step, node, "ambient"].append((cut.rows, summaries))
+    columns = [*table.columns, *(c for key, part in parts.items() for c in _columns(*key, part, len(table)))]
+
+    kept, reasons = [], dict[str, str]()
+    for column in columns:
+        if reason := _unusable(column):
+            reasons.setdefault(column.node, reason)
+        else:
+            kept.append(column)
+    for node in [*(f"{m.step}.{signal}" for m in frame.machines for signal in m.tags), *frame.ambient]:
+        reasons.setdefault(node, f"{NO_READINGS} during any unit's stay")
+    used = {column.node for column in kept}
+    left_out = [*table.left_out, *(LeftOut(name=n, reason=r) for n, r in reasons.items() if n not in used)]
+    place = {step: index for index, step in enumerate(table.stays)}
+    kept.sort(key=lambda c: (place.get(c.step or "", -1), c.origin != "machine", c.factor))
+    return replace(
+        table,
+        columns=tuple(kept),
+        left_out=tuple(sorted(left_out, key=lambda item: item.name)),
+        notes=(*table.notes, *_gap_notes(ordered)),
+    )
+
+
+def _columns(step: str, name: str, origin: Origin, parts: list[tuple[Ints, Summaries]], size: int) -> Iterator[Column]:
+    """One signal's columns across its step's machines. Where only some machines log numbers, those count."""
+    parts = [part for part in parts if not part[1].levels] or parts
+    levels = tuple(sorted({level for _, summaries in parts for level in summaries.levels}))
+    first = None
+    for summary in list(parts[0][1].values)[: 1 if origin == "ambient" else None]:
+        values = np.full(size, np.nan, np.float32)
+        for rows, summaries in parts:
+            part = summaries.values[summary]
+            if levels:
+                shared = np.append([levels.index(level) for level in summaries.levels], np.nan)
+                part = shared[np.nan_to_num(part, nan=-1).astype(int)]
+            values[rows] = part
+        if first is None:
+            first = values
+        elif np.array_equal(values, first, equal_nan=True):
+            continue  # stays shorter than the sampling period have no extremes of their own
+        yield Column.of(step, name, origin, values, summary, levels)
+
+
+def _unusable(column: Column) -> str | None:
+    values = column.data[~np.isnan(column.data)]
+    if not len(values):
+        return f"{NO_READINGS} during any unit's stay" if column.summary != "value" else f"{NO_READINGS}: it is empty"
+    if values.min() == values.max():
+        held = column.levels[int(values[0])] if column.levels else f"{values[0]:.6g}"
+        return f"{NEVER_VARIED} (always {held}), so it is untested, not cleared"
+    if len(values) < min(FEWEST_VALUES, column.size / 2):
+        return f"nearly empty: {len(values)} of {column.size} units have a value"
+    return None
+
+
+def _gap_notes(cuts: list[Cut]) -> Iterator[str]:
+    shares = {
+        cut.machine.tags[signal]: summaries.blanked / len(cut.rows)
+        for cut in cuts
+        for signal, summaries in cut.signals.items()
+        if summaries.blanked > 0.01 * len(cut.rows)
+    }
+    if worst := sorted(shares, key=lambda tag: (-shares[tag], tag))[:5]:
+        named = ", ".join(f"{tag} ({shares[tag]:.0%} of stays)" for tag in worst)
+        more = f" and {len(shares) - len(worst)} more" if len(shares) > len(worst) else ""
+        yield f"Outages, bad quality and frozen sensors count as gaps, not as values: {named}{more}."

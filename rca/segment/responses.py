@@ -1,0 +1,104 @@
+"""Turns the columns that hold results into responses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from rca.model.arrays import Floats
+from rca.model.errors import ConfigError, DataError, did_you_mean
+from rca.model.plant import Outcome
+from rca.model.table import Response
+from rca.segment.series import labels, numbers
+
+MOST_CODES = 12
+FEWEST_OF_A_CODE = 5
+SYNONYMS = {"1": "true", "0": "false"}
+NO_RESULT = {"n/a", "na", "-", "untested", "not tested", "not inspected", "pending", "skipped"}
+
+
+def responses(outcome: Outcome, columns: Sequence[pl.Series], notes: list[str]) -> list[Response]:
+    """The outcome as a whole, then each of its defect codes. `columns` has several where it is `any_of` them."""
+    if not outcome.bad and not outcome.good:
+        return [_numeric(outcome, columns)]
+    coded = [labels(column) for column in columns]
+    verdicts = _verdicts(outcome, sorted({level for _, levels in coded for level in levels}), notes)
+    each = [
+        np.array([*(verdicts[level] for level in levels), np.nan])[np.nan_to_num(codes, nan=-1).astype(int)]
+        for codes, levels in coded
+    ]
+    values = np.fmax.reduce(each).astype(np.float32)
+    whole = Response(outcome.name, outcome.name, "binary", values)
+    return [whole] if outcome.any_of else [whole, *_defect_codes(whole, *coded[0], notes)]
+
+
+def _key(label: bool | str) -> str:
+    folded = str(label).strip().casefold().removesuffix(".0")
+    return SYNONYMS.get(folded, folded)
+
+
+def _verdicts(outcome: Outcome, levels: list[str], notes: list[str]) -> dict[str, float]:
+    """1 for each label of a defect, 0 for each good one, and NaN for those that say there is no result."""
+    bad, good = set(map(_key, outcome.bad)), set(map(_key, outcome.good))
+    keys = {level: _key(level) for level in levels}
+    results = {key for key in keys.values() if key not in NO_RESULT - bad - good}
+    for setting, declared, wanted in ("bad", outcome.bad, bad), ("good", outcome.good, good - {""}):
+        # With one label throughout, the plant simply had no defects.
+        if wanted and not wanted & results and len(results) > 1 and "" not in good:
+            raise ConfigError(
+                f"outcome '{outcome.name}': no unit has the `{setting}` label '{declared[0]}'. "
+                + did_you_mean(str(declared[0]), levels)
+            )
+
+    def verdict(key: str) -> float:
+        if key not in results:
+            return np.nan
+        if key in bad or key in good:
+            return float(key in bad)
+        if bad and good:
+            return np.nan
+        return float(bool(good) or key.startswith("scrap"))
+
+    verdicts = {level: verdict(key) for level, key in keys.items()}
+    undeclared = [level for level, key in keys.items() if key not in bad | good]
+    for meaning, found in (
+        ("as not tested", [level for level in undeclared if np.isnan(verdicts[level])]),
+        ("as defects", [level for level in undeclared if bad and verdicts[level] == 1]),
+        ("as good", [level for level in undeclared if verdicts[level] == 0]),
+    ):
+        if len(found) > (meaning == "as good"):
+            notes.append(f"In {outcome.name}, these labels count {meaning}: {', '.join(found[:10])}.")
+    return verdicts
+
+
+def _defect_codes(whole: Response, codes: Floats, levels: tuple[str, ...], notes: list[str]) -> list[Response]:
+    counts = np.bincount(codes[whole.values == 1].astype(int), minlength=len(levels))
+    if len({_key(levels[code]) for code in np.flatnonzero(counts)}) < 2:
+        return []
+    ranked = [code for code in np.argsort(-counts, kind="stable")[:MOST_CODES] if counts[code] >= FEWEST_OF_A_CODE]
+    if rare := np.count_nonzero(counts) - len(ranked):
+        notes.append(f"{rare} rare defect codes count towards {whole.name}, but have no ranking of their own.")
+    return [
+        Response(f"{whole.name}: {levels[code]}", whole.name, "binary", whole.values * (codes == code))
+        for code in ranked
+    ]
+
+
+def _numeric(outcome: Outcome, columns: Sequence[pl.Series]) -> Response:
+    each = np.array([numbers(column) for column in columns])
+    for column, values in zip(columns, each, strict=True):
+        if np.count_nonzero(~np.isnan(values)) < column.count() / 2:
+            seen = ", ".join(labels(column)[1][:5])
+            raise ConfigError(
+                f"outcome '{outcome.name}': column '{column.name}' holds labels ({seen}), not numbers. "
+                "Say which are defects, with `bad: [...]`."
+            )
+    if outcome.count:
+        if (each < 0).any():
+            raise DataError(f"outcome '{outcome.name}' has `count: true` but holds negative numbers. Use `worse`.")
+        total = np.where(np.isnan(each).all(axis=0), np.nan, np.nansum(each, axis=0))
+        return Response(outcome.name, outcome.name, "count", total)
+    only_floor = outcome.limits is not None and outcome.limits[1] is None
+    worse = outcome.worse or ("lower" if only_floor else "higher")
+    worst = (np.fmax if worse == "higher" else np.fmin).reduce(each)
+    return Response(outcome.name, outcome.name, "measure", worst, worse, outcome.limits)

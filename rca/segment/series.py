@@ -1,0 +1,44 @@
+"""From polars series to the arrays and labels of the unit table."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+import numpy as np
+import polars as pl
+
+from rca.model.arrays import Floats
+
+
+def seconds(name: str) -> pl.Expr:
+    return pl.col(name).dt.epoch("us") / 1e6
+
+
+def numbers(series: pl.Series) -> Floats:
+    values = series.cast(pl.Float64, strict=False).to_numpy()
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def text(series: pl.Series) -> pl.Series:
+    """As labels: the number 7 is `7`, not `7.0`."""
+    if series.dtype.is_float():
+        return series.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return series.cast(pl.String)
+
+
+def labels(series: pl.Series) -> tuple[Floats, tuple[str, ...]]:
+    """Each row's index into the sorted labels, and those labels."""
+    series = text(series)
+    return numbers(series.rank("dense")) - 1, tuple(series.drop_nulls().unique().sort())
+
+
+def is_glob(pattern: str) -> bool:
+    return any(mark in pattern for mark in "*?[")
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """The name itself, in any letter case, or else the names that fit it as a glob."""
+    names, folded = list(names), pattern.casefold()
+    if pattern in names:
+        return [pattern]
+    same = [name for name in names if name.casefold() == folded]
+    return same[:1] or sorted(name for name in names if is_glob(pattern) and fnmatchcase(name.casefold(), folded))

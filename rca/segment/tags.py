@@ -1,0 +1,51 @@
+"""Matches the store's tags to the config's machines, signals and ambient tags."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from rca.model.plant import Plant, Step
+from rca.model.result import LeftOut
+from rca.model.series import Machine
+from rca.segment.series import is_glob, matching
+
+
+def outcome_names(plant: Plant) -> set[str]:
+    """The columns and tags that hold outcomes, case-folded: no glob picks them up."""
+    return {name.casefold() for outcome in plant.outcomes for name in (outcome.name, *outcome.any_of)}
+
+
+def ambient_tags(plant: Plant, tags: pl.DataFrame) -> tuple[dict[str, str], list[LeftOut]]:
+    found = {pattern: _pick(pattern, {tag: tag for tag in tags["tag"]}, outcome_names(plant)) for pattern in plant.ambient}
+    absent = [_absent(pattern) for pattern, picked in found.items() if not picked]
+    return {node: tag for picked in found.values() for node, tag in picked.items()}, absent
+
+
+def step_machines(
+    plant: Plant, step: Step, names: Sequence[str | None], tags: pl.DataFrame, ambient: Mapping[str, str]
+) -> tuple[list[Machine], list[LeftOut]]:
+    """The step's machines with their tags, and the declared signals that none of them logs."""
+    reserved = outcome_names(plant) | {tag.casefold() for tag in ambient.values()}
+    machines, seen = [], set()
+    for name in names:
+        owner = (name or step.name).casefold()
+        own = {signal: tag for tag, machine, signal in tags.iter_rows() if machine and machine.casefold() == owner}
+        shared = {} if step.machines and len(names) > 1 else {tag: tag for tag in tags["tag"]}
+        picked: dict[str, str] = {}
+        for pattern in step.signals:
+            if found := _pick(pattern, own, reserved) or _pick(pattern, shared, reserved):
+                picked |= found
+                seen.add(pattern)
+        machines.append(Machine(step.name, name, dict(sorted(picked.items()))))
+    return machines, [_absent(f"{step.name}.{pattern}") for pattern in step.signals if pattern not in seen]
+
+
+def _pick(pattern: str, tags: Mapping[str, str], reserved: set[str]) -> dict[str, str]:
+    found = matching(pattern, tags)
+    if not is_glob(pattern) or pattern in tags:
+        return {pattern: tags[name] for name in found}
+    return {name: tags[name] for name in found if not {name.casefold(), tags[name].casefold()} & reserved}
+
+
+def _absent(name: str) -> LeftOut:
+    return LeftOut(name=name, reason="no readings: no tag has this name")

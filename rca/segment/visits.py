@@ -1,0 +1,56 @@
+"""From the route to one visit for each unit and step: the first, and only if it came before the result."""
+
+import polars as pl
+
+from rca.model.plant import Plant
+from rca.segment.series import seconds
+
+FIXED = ("unit", "step", "machine", "start", "end")
+
+
+def timed(route: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """The route in seconds and in order, with both ends of each stay."""
+    route = route.with_columns(start=seconds("start"), end=seconds("end"))
+    route = route.sort("unit", pl.coalesce("start", "end"), "end", "step", "machine", nulls_last=True)
+    open_ended = pl.col("start").is_null() != pl.col("end").is_null()
+    if not route.select(open_ended.any()).item():
+        return route
+    exit_only = route.group_by("step").agg(pl.col("start").is_null().mean()).filter(pl.col("start") > 0.5)
+    if steps := ", ".join(sorted(exit_only["step"])):
+        notes.append(
+            f"The route has only exit times for {steps}. A stay is taken to start when the unit left its previous "
+            "step or the machine released its previous unit, and to last no longer than is usual there."
+        )
+    exits = route.select("step", "machine", "end").drop_nulls("end").unique().sort("end")
+    exits = exits.with_columns(_freed=pl.col("end").shift().over("step", "machine"))
+    route = route.join(exits, on=["step", "machine", "end"], how="left", nulls_equal=True, maintain_order="left")
+    earliest = pl.min_horizontal(pl.max_horizontal("_freed", pl.col("end").shift().over("unit")), "end")
+    route = route.with_columns(_earliest=earliest)
+    logged, implied = ((pl.col("end") - pl.col(start)).median().over("step") for start in ("start", "_earliest"))
+    return route.with_columns(
+        start=pl.coalesce("start", pl.col("end") - logged, pl.max_horizontal("_earliest", pl.col("end") - implied)),
+        end=pl.coalesce("end", pl.col("start") + logged.fill_null(0)),
+    ).drop("_freed", "_earliest")
+
+
+def first_pass(plant: Plant, route: pl.DataFrame, results: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """Drops repeated visits, and visits that began after the unit's first result."""
+    visits = route.unique(["unit", "step"], keep="first", maintain_order=True)
+    if len(visits) < len(route):
+        repeats = route.filter(pl.struct("unit", "step").is_duplicated())["unit"].n_unique()
+        notes.append(f"{repeats:,} units passed a step more than once. Only the first pass is used.")
+    visits = visits.join(results.select("unit", _result="time"), on="unit", how="left", maintain_order="left")
+    visits = visits.with_columns(_late=pl.col("start") > pl.col("_result")).drop("_result")
+    late = visits.filter("_late")
+    if late.is_empty():
+        return visits.drop("_late")
+    if (visits.group_by("unit").agg(pl.col("_late").drop_nulls().first())["_late"].drop_nulls().to_numpy()).mean() > 0.2:
+        notes.append(
+            "Many results are dated before the unit entered the line, so their times were not used to tell rework "
+            "from the first pass. Check the time zone and clock offset of the units source."
+        )
+        return visits.drop("_late")
+    steps = ", ".join(step.name for step in plant.steps if step.name in set(late["step"].unique()))
+    if steps:
+        notes.append(f"{len(late):,} visits ({steps}) began after the unit's first result, and cannot have caused it.")
+    return visits.filter(~pl.col("_late").fill_null(False)).drop("_late")
