@@ -54,7 +54,9 @@ class Attributes:
 def factor_columns(plant: Plant, attributes: Attributes, batch: pl.Series) -> Iterator[Column | LeftOut]:
     for name in plant.given:
         yield _column(None, name, "given", _named(plant, attributes, batch, "given", name))
-    reserved = outcome_names(plant) | {name.casefold() for name in (*plant.given, *(s.machine or "" for s in plant.steps))}
+    reserved = outcome_names(plant) | {
+        name.casefold() for name in (*plant.given, *(s.machine or "" for s in plant.steps))
+    }
     from_units: dict[str, list[tuple[str | None, str]]] = {}
     for step in plant.steps:
         own = attributes.at_step(step.name)
@@ -93,7 +95,9 @@ def _named(plant: Plant, attributes: Attributes, batch: pl.Series, where: str, n
 
 
 def _column(step: str | None, name: str, origin: Origin, series: pl.Series) -> Column | LeftOut:
-    identifier = LeftOut(name=f"{step}.{name}" if step else name, reason="an identifier: most units have their own value")
+    identifier = LeftOut(
+        name=f"{step}.{name}" if step else name, reason="an identifier: most units have their own value"
+    )
     if series.dtype.is_numeric():
         values = numbers(series)
         values[np.abs(values) > np.finfo(np.float32).max] = np.nan
@@ -106,4 +110,6 @@ def _column(step: str | None, name: str, origin: Origin, series: pl.Series) -> C
         if not NAMING.search(name) and not (origin == "given" and distinct <= 12):
             return Column.of(step, name, origin, values)
     codes, levels = labels(series)
-    return identifier if len(levels) > max(20, series.count() / 2) else Column.of(step, name, origin, codes, levels=levels)
+    return (
+        identifier if len(levels) > max(20, series.count() / 2) else Column.of(step, name, origin, codes, levels=levels)
+    )

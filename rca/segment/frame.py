@@ -14,6 +14,7 @@ from rca.model.result import LeftOut
 from rca.model.series import Machine
 from rca.model.table import Column, Stays, UnitTable
 from rca.segment import genealogy, stays, tags, visits
+from rca.segment.batches import batches
 from rca.segment.factors import Attributes, factor_columns
 from rca.segment.responses import responses
 from rca.segment.results import Results
@@ -83,7 +84,7 @@ def frame(plant: Plant, store: Store, request: Request) -> Frame:
         units=tuple(units["unit"]),
         time=time,
         in_window=units["in_window"].to_numpy(),
-        batch=np.nan_to_num(labels(units["batch"])[0], nan=0).astype(np.int32) if units["batch"].count() else None,
+        batch=batches(units["batch"], stays_at, notes),
         stays=stays_at,
         columns=tuple(c for c in found if isinstance(c, Column) and (c.step is None or c.step in steps)),
         responses=tuple(answers),

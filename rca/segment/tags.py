@@ -16,7 +16,9 @@ def outcome_names(plant: Plant) -> set[str]:
 
 
 def ambient_tags(plant: Plant, tags: pl.DataFrame) -> tuple[dict[str, str], list[LeftOut]]:
-    found = {pattern: _pick(pattern, {tag: tag for tag in tags["tag"]}, outcome_names(plant)) for pattern in plant.ambient}
+    found = {
+        pattern: _pick(pattern, {tag: tag for tag in tags["tag"]}, outcome_names(plant)) for pattern in plant.ambient
+    }
     absent = [_absent(pattern) for pattern, picked in found.items() if not picked]
     return {node: tag for picked in found.values() for node, tag in picked.items()}, absent
 
@@ -43,7 +45,7 @@ def step_machines(
 def _pick(pattern: str, tags: Mapping[str, str], reserved: set[str]) -> dict[str, str]:
     found = matching(pattern, tags)
     if not is_glob(pattern) or pattern in tags:
-        return {pattern: tags[name] for name in found}
+        return {pattern: tags[found[0]]} if found else {}
     return {name: tags[name] for name in found if not {name.casefold(), tags[name].casefold()} & reserved}
 
 

@@ -44,7 +44,9 @@ def first_pass(plant: Plant, route: pl.DataFrame, results: pl.DataFrame, notes: 
     late = visits.filter("_late")
     if late.is_empty():
         return visits.drop("_late")
-    if (visits.group_by("unit").agg(pl.col("_late").drop_nulls().first())["_late"].drop_nulls().to_numpy()).mean() > 0.2:
+    if (
+        visits.group_by("unit").agg(pl.col("_late").drop_nulls().first())["_late"].drop_nulls().to_numpy()
+    ).mean() > 0.2:
         notes.append(
             "Many results are dated before the unit entered the line, so their times were not used to tell rework "
             "from the first pass. Check the time zone and clock offset of the units source."
