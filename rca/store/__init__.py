@@ -1,1 +1,94 @@
-"""All of DuckDB."""
+"""A plant's data and runs, in one DuckDB file."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from rca.model.run import Load
+from rca.model.series import Readings
+from rca.model.source import SourceKind
+from rca.store import readings, records
+from rca.store.cells import Catalog
+from rca.store.connection import connect, fetch
+
+
+@dataclass(frozen=True)
+class Store:
+    """Holds no lock between calls. Bounds are epoch seconds, and include both ends."""
+
+    path: Path
+
+    def connect(self, write: bool = False) -> AbstractContextManager[DuckDBPyConnection]:
+        """Waits for its turn, so a thread must not ask for a second connection while it holds one."""
+        return connect(Path(self.path), write)
+
+    def loads(self) -> tuple[Load, ...]:
+        """Each file or query, with all that it has added."""
+        query = "SELECT source, kind, sum(rows), sum(refused) FROM loads WHERE active GROUP BY ALL ORDER BY 2, 1"
+        with self.connect() as connection:
+            found = connection.execute(query).fetchall()
+        return tuple(Load(source=name, kind=kind, rows=rows, refused=refused) for name, kind, rows, refused in found)
+
+    def refused(self) -> pl.DataFrame:
+        """For each source and reason: the rows refused, and the first one's line and text."""
+        query = (
+            "SELECT source, reason, count(*) AS rows, min(line) AS line, arg_min(text, line) AS text "
+            "FROM refused JOIN loads ON load = id WHERE active GROUP BY ALL ORDER BY rows DESC, source, reason"
+        )
+        with self.connect() as connection:
+            return fetch(connection, query)
+
+    def span(self, kind: SourceKind | None = None) -> tuple[float, float] | None:
+        """The oldest and newest time. Events count only when asked for, since they may be planned ahead."""
+        query = (
+            "SELECT epoch(min(oldest)), epoch(max(newest)) FROM loads "
+            "WHERE active AND coalesce(kind = ?, kind <> 'events')"
+        )
+        with self.connect() as connection:
+            [(oldest, newest)] = connection.execute(query, [kind]).fetchall()
+        return None if oldest is None else (oldest, newest)
+
+    def columns(self, kind: SourceKind) -> tuple[str, ...]:
+        """The columns that route or units have beyond the fixed ones."""
+        with self.connect() as connection:
+            return tuple(Catalog.read(connection, kind).fields)
+
+    def route(self, since: float | None = None, until: float | None = None) -> pl.DataFrame:
+        """unit, step, machine, start, end and other columns: every visit of each unit that has one in range."""
+        with self.connect() as connection:
+            return records.route(connection, since, until).select("unit", "step", pl.exclude("unit", "step"))
+
+    def units(
+        self, since: float | None = None, until: float | None = None, columns: Iterable[str] | None = None
+    ) -> pl.DataFrame:
+        """unit, time, batch and other columns: every row of each unit that has one in range, or has no time.
+
+        Rows are in order of unit and attempt whichever `columns` are asked for, so a wide table can be read in parts.
+        """
+        with self.connect() as connection:
+            return records.units(connection, since, until, columns)
+
+    def genealogy(self) -> pl.DataFrame:
+        with self.connect() as connection:
+            return records.genealogy(connection)
+
+    def events(self) -> pl.DataFrame:
+        """time, event, step, machine, value."""
+        with self.connect() as connection:
+            return records.events(connection)
+
+    def tags(self) -> pl.DataFrame:
+        """tag, machine, signal. A tag of none of the config's machines has a null machine."""
+        with self.connect() as connection:
+            return readings.tags(connection)
+
+    def readings(
+        self, tags: Iterable[str], since: float | None = None, until: float | None = None
+    ) -> dict[str, Readings]:
+        """With the last value before `since` carried in. A tag without readings has empty arrays."""
+        with self.connect() as connection:
+            return readings.readings(connection, tags, since, until)

@@ -1,0 +1,107 @@
+"""Finds the header among a file's first rows, and the columns that play each role."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from rca.model.errors import DataError, did_you_mean
+from rca.model.names import fold
+from rca.model.source import ROLES, Source
+
+Row: TypeAlias = Sequence[str | None]
+
+HEAD_ROWS = 100
+MAX_COLUMNS = 20_000
+MAX_CELL = 32_767  # characters; a spreadsheet's own limit
+
+# Columns of our own in a batch of rows. A file's names are stripped, so none starts with a space.
+LINE = " line"
+SPILL = " spill"  # a cell beyond the header's last column
+
+
+def loosely(name: str) -> str:
+    """`Track In`, `track_in` and `TrackIn` are one column."""
+    return re.sub(r"[ _-]", "", fold(name))
+
+
+def find_header(rows: Sequence[Row], source: Source) -> tuple[int, tuple[int, int]]:
+    """The header's index, and a score to compare ways of splitting the file: roles found, then width."""
+    wanted = {loosely(name) for role in ROLES[source.kind] for name in source.named(role) or (role,)}
+    filled = [[cell.strip() for cell in row if cell and cell.strip()] for row in rows]
+    widths = Counter(len(cells) for cells in filled if cells)
+    if not widths:
+        return 0, (0, 0)
+    usual = max(widths, key=lambda width: (widths[width] * (width > 1), width))
+    found = [len(wanted & {loosely(cell) for cell in cells if not cell[0].isdigit()}) for cells in filled]
+    wide = [index for index, cells in enumerate(filled) if len(cells) >= usual]
+    if source.header_row:
+        index = min(source.header_row, len(rows)) - 1
+    elif max(found) > 1:
+        index = max(range(len(rows)), key=lambda row: (found[row], row in wide))
+    else:
+        titled = [row for row in wide if not filled[row][0].startswith("#") or found[row]]
+        index = next((row for row in wide if found[row]), (titled or wide)[0])
+    return index, (found[index], min(len(filled[index]), usual))
+
+
+def column_names(header: Row, name: str) -> list[str]:
+    """Stripped, with a name of our own for a column that has none or repeats one."""
+    if len(header) > MAX_COLUMNS:
+        raise DataError(
+            f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}. Split it into several files."
+        )
+    seen: Counter[str] = Counter()
+    names = []
+    for index, cell in enumerate(header):
+        column = " ".join((cell or "").replace("\ufeff", "").replace("\0", "").split())
+        # Polars would take this for a pattern.
+        column = column.removeprefix("^") if column.endswith("$") else "(*)" if column == "*" else column
+        seen[column] += 1
+        names.append(
+            f" unnamed {index}" if not column else column if seen[column] == 1 else f" again {seen[column]} {column}"
+        )
+    return names
+
+
+def find_roles(columns: Sequence[str], source: Source, name: str) -> dict[str, list[str]]:
+    own = [column for column in columns if not column.startswith(" ")]
+    by_name = {spell(column): column for spell in (loosely, fold, str) for column in own}
+
+    def find(wanted: str) -> str | None:
+        return by_name.get(wanted) or by_name.get(fold(wanted)) or by_name.get(loosely(wanted))
+
+    roles: dict[str, list[str]] = {}
+    for role in source.columns:
+        found = [column for wanted in source.named(role) if (column := find(wanted))]
+        # Exports often leave out a vendor's quality column, or some of its value columns.
+        is_spare = source.preset and (role == "quality" or (role == "value" and found))
+        for wanted in source.named(role):
+            if not find(wanted) and not is_spare:
+                raise DataError(f"{name} has no column '{wanted}' for `{role}`. {did_you_mean(wanted, own)}")
+        if found:
+            roles[role] = found
+    taken = {column for found in roles.values() for column in found}
+    for role in ROLES[source.kind]:
+        if role not in source.columns and (column := find(role)) and column not in taken:
+            roles[role] = [column]
+    if source.kind == "readings" and not roles.keys() & {"tag"} and "value" not in source.columns:
+        roles = {role: found for role, found in roles.items() if role == "time" or role in source.columns}
+    if source.kind == "route" and roles.keys() & {"start", "end"}:
+        roles = {role: found for role, found in roles.items() if role not in ("time", "transaction")}
+    for role in _required(source, roles, own):
+        if role not in roles:
+            raise DataError(
+                f"{name} has no column '{role}'. Name it in the source, as in `columns: {{{role}: ...}}`. "
+                + did_you_mean(role, [column for column in own if column not in taken])
+            )
+    return roles
+
+
+def _required(source: Source, roles: dict[str, list[str]], columns: Sequence[str]) -> tuple[str, ...]:
+    if source.kind == "route":
+        return ("unit", "step") if roles.keys() & {"start", "time"} else ("unit", "step", "end")
+    if source.kind == "readings":
+        is_long = roles.keys() & {"tag", "value"} or "value" in map(fold, columns)
+        return ("time", "tag", "value") if is_long else ("time",)
+    return {"units": (), "genealogy": ("parent", "child"), "events": ("time", "event")}[source.kind]

@@ -1,0 +1,110 @@
+"""Ties the names in the data to those in the config."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from rca.config import where
+from rca.config.document import Place
+from rca.model.errors import ConfigError, did_you_mean
+from rca.model.names import fold, is_glob, is_listed
+from rca.model.plant import Plant
+from rca.store import Store
+from rca.store.writer import Names, Splitter, TagSplit
+
+
+def _mentions(plant: Plant) -> Iterator[tuple[Place, str]]:
+    """Each column that the config names, and where."""
+    for index, step in enumerate(plant.steps):
+        yield from ((("steps", index, "factors", at), name) for at, name in enumerate(step.factors))
+        if step.machine:
+            yield ("steps", index, "machine"), step.machine
+    yield from ((("given", index), name) for index, name in enumerate(plant.given))
+    for index, outcome in enumerate(plant.outcomes):
+        yield from (
+            (("outcomes", index, "any_of" if outcome.any_of else "name"), name)
+            for name in outcome.any_of or (outcome.name,)
+        )
+        yield from ((("outcomes", index, "sampled_by"), name) for name in outcome.sampled_by)
+
+
+def named_columns(plant: Plant) -> list[str]:
+    return [name for _, name in _mentions(plant)]
+
+
+def config_names(plant: Plant) -> Names:
+    names = {("column", name) for name in named_columns(plant)}
+    for step in plant.steps:
+        names |= {("step", step.name), *(("machine", machine) for machine in step.machines)}
+        names |= (
+            {("labelled", step.machine)} if step.machine and not all(m.isdecimal() for m in step.machines) else set()
+        )
+    for outcome in plant.outcomes:
+        for column in outcome.any_of or (outcome.name,):
+            names |= {("outcome", column), ("labelled" if outcome.bad or outcome.good else "outcome", column)}
+    return names
+
+
+def splitter(plant: Plant) -> Splitter:
+    """Splits a tag by its pattern. Only the config's machines match, so any part may hold dots."""
+    machines = _by_fold(machine for step in plant.steps for machine in step.machines)
+    signals = _by_fold(signal for step in plant.steps for signal in step.signals)
+    whole = _by_fold(
+        [*plant.ambient, *(name for outcome in plant.outcomes for name in (outcome.name, *outcome.any_of))]
+    )
+    steps = _by_fold(step.name for step in plant.steps)
+
+    @cache
+    def compiled(pattern: str) -> re.Pattern[str]:
+        parts = {
+            "{machine}": f"(?P<machine>{_any_of(machines)})",
+            "{step}": f"(?:{_any_of(steps)})",
+            "{signal}": "(?P<signal>.+)",
+        }
+        # A `*` does not end or begin within a word, so `*{machine}` takes no "precure-1" for "cure-1".
+        edge = r"(?:(?<![^\W_])|(?![^\W_]))"
+        parts["*"] = f"{edge}.*{edge}"
+        pieces = re.split(r"(\{\w+\}|\*)", pattern)
+        return re.compile("".join(parts.get(piece, re.escape(piece)) for piece in pieces), re.IGNORECASE)
+
+    def split(tag: str, pattern: str) -> TagSplit:
+        tag = whole.get(fold(tag), " ".join(tag.split()))
+        match = compiled(pattern).fullmatch(tag)
+        if not match:
+            return tag, None, signals.get(fold(tag), tag)
+        signal = match["signal"].strip()
+        return tag, machines.get(fold(match.groupdict().get("machine", ""))), signals.get(fold(signal), signal)
+
+    return split
+
+
+def _by_fold(names: Iterable[str]) -> dict[str, str]:
+    return {fold(name): name for name in names}
+
+
+def _any_of(names: dict[str, str]) -> str:
+    spellings = sorted({*names, *names.values()}, key=lambda name: (-len(name), name))
+    return "|".join(map(re.escape, spellings)) or "(?!)"
+
+
+def require_columns(plant: Plant, store: Store) -> None:
+    """Raises for a column that the config names and no source has."""
+    columns = [*store.columns("units"), *store.columns("route")]
+    known = {fold(name) for name in (*columns, "batch")}
+    missing = [
+        (place, name) for place, name in _mentions(plant) if fold(name) not in known and "sampled_by" not in place
+    ]
+    if not missing or not any(load.rows for load in store.loads()):
+        return
+    tags = store.tags()
+    nodes = [
+        f"{step.name}.{name}" for step in plant.steps for name in (*step.signals, *step.factors, "machine", "wait")
+    ]
+    known |= {fold(name) for name in (*tags["tag"], *tags["signal"])}
+    for place, name in missing:
+        if fold(name) in known or is_listed(name, nodes) or (is_glob(name) and place[0] != "outcomes"):
+            continue
+        if "any_of" in place and (plant.kind == "continuous" or is_glob(name)):
+            continue  # an alarm that never went off may never have been logged
+        choices = [*columns, *tags["tag"]] if place[0] == "outcomes" or not columns else columns
+        raise ConfigError(f"{where(plant, *place)}: no source has a column '{name}'. {did_you_mean(name, choices)}")

@@ -1,0 +1,37 @@
+"""The files that a source names."""
+
+import glob
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatch
+from pathlib import Path
+
+from rca.config import relative
+from rca.model.plant import Plant
+
+
+def matching(plant: Plant, patterns: Iterable[str]) -> list[Path]:
+    """In the order of the patterns, then of the names, with numbers in names compared as numbers."""
+    folder = plant.path.parent
+    found: list[Path] = []
+    for pattern in patterns:
+        names = glob.glob(relative(plant, pattern), root_dir=folder, recursive=True)  # noqa: PTH207
+        paths = [Path(pattern)] if Path(pattern).is_file() else [folder / name for name in names]
+        # Excel keeps a lock file beside each open workbook.
+        found += sorted((path for path in paths if path.is_file() and not path.name.startswith("~$")), key=_natural)
+    own = (plant.path.name, plant.store.name)
+    return [path for path in dict.fromkeys(found) if not path.name.startswith(own)]
+
+
+def is_named(plant: Plant, patterns: Iterable[str], name: str) -> bool:
+    """Whether the patterns would find this file, were it still there."""
+    patterns = [relative(plant, pattern) for pattern in patterns]
+    return any(
+        name == pattern
+        or (fnmatch(name, pattern.replace("**/", "*")) and ("**" in pattern or name.count("/") == pattern.count("/")))
+        for pattern in patterns
+    )
+
+
+def _natural(path: Path) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path.with_suffix("")).casefold()), str(path)

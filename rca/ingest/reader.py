@@ -1,0 +1,191 @@
+"""What every kind of source shares: roles, times in UTC, and refusing the rows that cannot be read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from rca.ingest.clock import in_utc, passes
+from rca.ingest.delimited import too_long
+from rca.ingest.files import Rows
+from rca.ingest.header import LINE, MAX_CELL, SPILL, find_roles
+from rca.ingest.numbers import Numbers
+from rca.ingest.times import Times
+from rca.ingest.values import NO_VALUE, as_name, as_text
+from rca.model.errors import DataError
+from rca.model.plant import Plant
+from rca.model.source import Source
+from rca.store.writer import Entry, Writer
+
+_TIMES = ("time", "start", "end")
+_UNCLEAR = "the clocks showed this time twice that night, and the order of rows does not say which is meant"
+
+
+def own(role: str) -> str:
+    """The name under which a batch carries a role's parsed values."""
+    return f" {role}"
+
+
+class Reader(ABC):
+    """Reads one file or query into the store."""
+
+    def __init__(self, plant: Plant, source: Source, writer: Writer, entry: Entry, rows: Rows) -> None:
+        self.plant, self.source, self.writer, self.entry = plant, source, writer, entry
+        self.numbers = Numbers(entry.source, source.decimal, rows.point_is_usual)
+        self.roles: dict[str, list[str]] = {}
+        self._batches = rows.batches
+        self._times = Times(entry.source, source)
+        self._zone = source.timezone or plant.timezone
+        self._read = 0
+        self._direction = 0
+        self._first_refusal = ""
+
+    @abstractmethod
+    def store(self, rows: pl.DataFrame) -> None:
+        """Takes the file's columns and, under `own` names, its times in UTC."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Runs after the last batch."""
+
+    def read(self, progress: Callable[[str], None]) -> None:
+        repeated = []  # rows in autumn's repeated hour, which can be placed only all together
+        for index, rows in enumerate(self._batches):
+            if index:
+                progress(f"Loading {self.entry.source}: {self._read:,} rows so far")
+            self.roles = find_roles(rows.columns, self.source, self.entry.source)
+            rows = self._with_times(self._tidy(rows))
+            late = [role for role in _TIMES if own(f"late {role}") in rows.columns]
+            if late:
+                twice = pl.any_horizontal(pl.col(own(r)).ne_missing(pl.col(own(f"late {r}"))) for r in late)
+                repeated.append(rows.filter(twice))
+                rows = rows.filter(~twice) if repeated[-1].height else rows
+            self.store(rows)
+            if self._read > 100_000:
+                self._stop_if_unreadable()
+        if any(rows.height for rows in repeated):
+            self.store(self._placed(pl.concat(repeated, how="diagonal_relaxed")))
+        self._stop_if_unreadable()
+        self.finish()
+
+    def others(self, rows: pl.DataFrame) -> list[str]:
+        taken = {column for columns in self.roles.values() for column in columns}
+        return [column for column in rows.columns if column not in taken and not column.startswith(" ")]
+
+    def text(self, rows: pl.DataFrame, role: str, separator: str = "-") -> pl.Series:
+        parts = [as_name(rows[column]) for column in self.roles.get(role, ())]
+        if len(parts) > 1:
+            return pl.select(pl.concat_str(parts, separator=separator)).to_series().alias(role)
+        return parts[0].alias(role) if parts else pl.Series(role, dtype=pl.String).extend_constant(None, rows.height)
+
+    def refuse(self, rows: pl.DataFrame, is_bad: pl.Series, reason: str) -> pl.DataFrame:
+        """Keeps those rows in the store's list of refusals, and returns the rest."""
+        if not is_bad.any():
+            return rows
+        is_bad = is_bad.fill_null(False)
+        bad = rows.filter(is_bad)
+        cells = [as_text(bad[name]).fill_null("") for name in bad.columns if not name.startswith(" ")][:50]
+        text = pl.concat_str(cells, separator=" | ").str.head(500)
+        refused = bad.select(line=LINE, reason=pl.lit(reason), text=text)
+        self._first_refusal = self._first_refusal or "Line {}: {}: {}".format(*refused.row(0))
+        self.writer.refuse(self.entry, refused)
+        return rows.filter(~is_bad)
+
+    def _stop_if_unreadable(self) -> None:
+        if 2 * self.entry.refused > self._read:
+            raise DataError(
+                f"{self.entry.source}: {self.entry.refused:,} of {self._read:,} rows cannot be read, so nothing was "
+                f"loaded. {self._first_refusal}\nCheck the source's `columns`, `date_order` and `time_format`."
+            )
+
+    def _tidy(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Without empty rows, comments and repeats of the header."""
+        names = [name for name in rows.columns if not name.startswith(" ")]
+        texts = [name for name, kind in rows.schema.items() if kind == pl.String]
+        if texts:
+            longest = rows.select(pl.col(texts).str.len_bytes().max()).row(0)
+            for name in (name for name, size in zip(texts, longest, strict=True) if (size or 0) > MAX_CELL):
+                for line in rows.filter(pl.col(name).str.len_chars() > MAX_CELL)[LINE]:
+                    raise too_long(f"{self.entry.source}, line {line}, column '{name}'")
+        if SPILL in rows.columns and names:
+            first = rows[names[0]].str.strip_chars(" \t\ufeff")
+            doubted = rows.filter(first.is_null() | first.is_in(["", names[0]]) | first.str.contains(r"^#|^[-=]{3}"))
+            cells = [pl.col(name).str.strip_chars(" \t\ufeff").fill_null("") for name in names]
+            is_empty = pl.all_horizontal(cell.str.contains(r"^(-{3,}|={3,})?$") for cell in cells)
+            is_header = pl.all_horizontal(cell == name for cell, name in zip(cells, names, strict=True))
+            is_comment = cells[0].str.starts_with("# ") | (
+                cells[0].str.starts_with("#") & (cells[-1] == "") & (cells[min(1, len(cells) - 1)] == "")
+            )
+            if doubted.height:
+                skipped = doubted.filter(is_empty | is_header | is_comment)[LINE]
+                rows = rows.filter(~pl.col(LINE).is_in(skipped.implode()))
+        self._read += rows.height
+        for again in (name for name in rows.columns if name.startswith(" again ")):
+            name = again.split(" ", 3)[3]
+            if not as_text(rows[again]).equals(as_text(rows[name])):
+                raise DataError(f"{self.entry.source} has two different columns named '{name}'. Rename one.")
+        if SPILL in rows.columns:
+            rows = self.refuse(rows, as_text(rows[SPILL]).is_not_null(), "more cells than the header has columns")
+        return rows
+
+    def _with_times(self, rows: pl.DataFrame) -> pl.DataFrame:
+        roles = [role for role in _TIMES if role in self.roles]
+        written = [self._written(rows, role) for role in roles]
+        faults = []
+        for role, text, parsed in zip(roles, written, self._times.parse(*written), strict=True):
+            time = in_utc(parsed, self._zone, "earliest")
+            rows = rows.with_columns((time + self.source.clock_offset).alias(own(role)))
+            if self._zone != "UTC":
+                late = in_utc(parsed, self._zone, "latest") + self.source.clock_offset
+                rows = rows.with_columns(late.alias(own(f"late {role}")))
+                self._direction += int(time.to_physical().diff().sign().sum())
+            if time.null_count():
+                is_blank = as_text(text).str.to_lowercase().fill_null("").is_in(NO_VALUE)
+                is_blank |= (
+                    as_text(text).str.contains(r"^(0001|1753|1899|1900|9999|0000)-|^1970-01-01|^0$").fill_null(False)
+                )
+                faults.append((parsed["time"].is_null() & ~is_blank, f"'{text.name}' is not a time"))
+                faults.append(
+                    (parsed["time"].is_not_null() & time.is_null(), f"the clocks of {self._zone} skipped this time")
+                )
+        rows = rows.with_columns(is_bad.alias(own(f"fault {index}")) for index, (is_bad, _) in enumerate(faults))
+        for index, (_, reason) in enumerate(faults):
+            rows = self.refuse(rows, rows[own(f"fault {index}")], reason).drop(own(f"fault {index}"))
+        return rows
+
+    def _written(self, rows: pl.DataFrame, role: str) -> pl.Series:
+        first, *more = (rows[column] for column in self.roles[role])
+        if not more:
+            return first
+        # A workbook holds a date as its midnight, and a time of day as a time on its day zero.
+        date = as_text(first).str.replace(r"[ T]00:00:00(\.0*)?$", "")
+        return (date + " " + as_text(more[0]).str.replace(r"^1899-12-3[01] ", "")).alias(first.name)
+
+    def _placed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        roles = [role for role in _TIMES if own(role) in rows.columns]
+        groups = [self.text(rows, role) for role in ("tag", "step", "machine") if role in self.roles]
+        is_readings = self.source.kind == "readings"
+        groups = groups or [self.text(rows, "tag")] * is_readings
+        second = {}
+        for role in roles:
+            early, late = rows[own(role)], rows[own(f"late {role}")]
+            is_twice = (early != late).fill_null(False)
+            found = passes(early.set(~is_twice, None), groups, self._direction < 0, is_readings)
+            second[role] = np.where(is_twice.to_numpy(), found, 0)
+        if "start" in second and "end" in second:
+            # Where the order of rows is silent, a stay is the shortest that its two times allow.
+            start, end = (rows[own(role)].to_physical().to_numpy() for role in ("start", "end"))
+            shift = {r: (rows[own(f"late {r}")] - rows[own(r)]).to_physical().to_numpy() for r in ("start", "end")}
+            is_back = (end < start) & (shift["end"] > 0)
+            second["start"], second["end"] = np.where(is_back, 0, second["start"]), np.where(is_back, 1, second["end"])
+            fits = start + shift["start"] <= end + shift["end"] * second["end"]
+            second["start"] = np.where(
+                np.isnan(second["start"] + 0 * end) & ~np.isnan(second["end"]), fits, second["start"]
+            )
+            needs = end < start + shift["start"] * second["start"]
+            second["end"] = np.where(np.isnan(second["end"]) & ~np.isnan(second["start"]), needs, second["end"])
+        rows = rows.with_columns(
+            rows[own(f"late {role}")].zip_with(pl.Series(second[role] == 1), rows[own(role)]).alias(own(role))
+            for role in roles
+        )
+        return self.refuse(rows, pl.Series(np.isnan(sum(second.values()))), _UNCLEAR)

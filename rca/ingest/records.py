@@ -1,0 +1,124 @@
+"""Route, units, genealogy and events: a few fixed columns, and any others as cells."""
+
+import numpy as np
+import polars as pl
+
+from rca.ingest.header import loosely
+from rca.ingest.names import named_columns
+from rca.ingest.reader import Reader, own
+from rca.ingest.values import as_number, as_text, digests, mixed, split_text
+from rca.model.errors import DataError
+from rca.model.names import fold
+
+_FIXED = {
+    "route": ("unit", "step", "machine", "start", "end"),
+    "units": ("unit", "time", "batch"),
+    "genealogy": ("parent", "child"),
+    "events": ("time", "event", "step", "machine"),
+}
+_NEEDED = {"route": ("unit", "step"), "units": ("unit",), "genealogy": ("parent", "child"), "events": ("time", "event")}
+_STARTS = ("trackin", "start", "started", "begin", "in", "checkin", "enter", "entry", "load", "jobin", "processstart")
+_ENDS = ("trackout", "end", "ended", "complete", "completed", "finish", "finished", "out", "checkout", "exit")
+_ENDS_TOO = ("unload", "jobout", "processend", "stop", "done")
+_CELLS = {"row": pl.UInt32, "column": pl.UInt32, "number": pl.Float64, "label": pl.String}
+
+
+class RecordsReader(Reader):
+    def store(self, rows: pl.DataFrame) -> None:
+        kind = self.source.kind
+        if kind == "route" and "time" in self.roles:
+            rows = self._from_log(rows)
+        for role in (role for role in _FIXED[kind] if own(role) not in rows.columns):
+            is_time = role in ("time", "start", "end")
+            values = pl.lit(None, pl.Datetime("us", "UTC")) if is_time else self.text(rows, role)
+            rows = rows.with_columns(values.alias(own(role)))
+        for role in (role for role in _NEEDED[kind] if role in self.roles):
+            rows = self.refuse(rows, rows[own(role)].is_null(), f"no {role}")
+        if kind == "route":
+            rows = self.refuse(rows, rows[own("start")].is_null() & rows[own("end")].is_null(), "no time")
+            rows = self.refuse(rows, rows[own("end")] < rows[own("start")], "the stay ends before it starts")
+        fixed = rows.select(pl.col(own(role)).alias(role) for role in _FIXED[kind])
+        columns = self._other_columns(rows)
+        cells = self._cells(columns)
+        fields = pl.Series(self.writer.add_fields(self.entry, list(columns)), dtype=pl.Int32)
+        self.writer.add_records(
+            self.entry,
+            fixed.with_columns(digest=_digest(fixed, cells, list(columns))),
+            cells.with_columns(field=fields.gather(cells["column"])).drop("column"),
+        )
+
+    def finish(self) -> None:
+        if self.source.kind == "units" and "unit" not in self.roles and self.entry.rows:
+            if self.plant.kind == "traced":
+                raise DataError(
+                    f"{self.entry.source} has no column 'unit', so its rows cannot be matched to the route. Name the "
+                    "serial number's column in the source, as in `columns: {unit: serial}`."
+                )
+            self.writer.name_units(self.entry)
+
+    def _from_log(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Each row is an entry or an exit. The store pairs them, since the two may lie in different files."""
+        time = pl.col(own("time"))
+        if "transaction" not in self.roles:
+            return rows.with_columns(time.alias(own("end")))
+        transaction = self.text(rows, "transaction")
+        words = transaction.drop_nulls().unique().sort()
+
+        def among(*choices: tuple[str, ...]) -> list[str]:
+            found = ([word for word in words if loosely(word) in map(loosely, choice)] for choice in choices)
+            return next(filter(None, found), [])
+
+        # A move may include the queue, so it counts only in a log that has nothing closer to the machine.
+        starts = among(self.source.starts) if self.source.starts else among(_STARTS, ("movein",))
+        ends = among(self.source.ends) if self.source.ends else among(_ENDS + _ENDS_TOO, ("moveout", "movestd", "move"))
+        unknown = set(words) - {*starts, *ends}
+        if unknown and not self.entry.rows and not (ends or self.source.ends):
+            raise DataError(
+                f"{self.entry.source}, column '{self.roles['transaction'][0]}': which of {', '.join(words[:12])} begin "
+                "and end a stay? Set `starts: [...]` and `ends: [...]` on this source."
+            )
+        return rows.with_columns(
+            pl.when(transaction.is_in(starts)).then(time).alias(own("start")),
+            pl.when(transaction.is_in(ends)).then(time).alias(own("end")),
+        ).filter(transaction.is_in(starts + ends))
+
+    def _other_columns(self, rows: pl.DataFrame) -> dict[str, pl.Series]:
+        if self.source.kind in ("genealogy", "events"):
+            return {"value": rows[self.roles["value"][0]]} if "value" in self.roles else {}
+        # A column may play a role and be a factor too, as a lot often does.
+        named = {fold(name) for name in named_columns(self.plant)}
+        both = [name for names in self.roles.values() for name in names if fold(name) in named]
+        fixed = _FIXED[self.source.kind]
+        return {name: rows[name] for name in (*self.others(rows), *both) if fold(name) not in fixed}
+
+    def _cells(self, columns: dict[str, pl.Series]) -> pl.DataFrame:
+        numbers, texts = [pl.DataFrame(schema=_CELLS)], []
+        for index, values in enumerate(columns.values()):
+            row = values.is_not_null().arg_true()
+            values = values.drop_nulls()
+            cells = pl.DataFrame({"row": row, "column": np.full(len(row), index, np.uint32)})
+            # Whole numbers too long for a float are serials.
+            if values.dtype.is_numeric() and not (
+                values.dtype.is_integer() and (values.cast(pl.Float64).abs() > 1e15).any()
+            ):
+                numbers.append(cells.hstack([values.cast(pl.Float64).alias("number")]))
+            else:
+                texts.append(cells.hstack([(values if values.dtype == pl.String else as_text(values)).alias("text")]))
+        cells = pl.concat(numbers, how="diagonal", rechunk=True)
+        cells = cells.with_columns(as_number(cells["number"]))
+        if texts:
+            text = pl.concat(texts, rechunk=True)
+            names = pl.Series(list(columns)).gather(text["column"])
+            parsed = split_text(as_text(text["text"]), names, self.numbers, keep_codes=True)
+            cells = pl.concat([cells, text.drop("text").hstack(parsed)])
+        return cells.filter(pl.col("number").is_not_null() | pl.col("label").is_not_null())
+
+
+def _digest(fixed: pl.DataFrame, cells: pl.DataFrame, names: list[str]) -> pl.Series:
+    """Of each row's content, whatever the order of the columns."""
+    total = np.zeros(fixed.height, np.uint64)
+    for column in fixed:
+        total = mixed(total ^ digests(column))
+    salt = digests(pl.Series(names, dtype=pl.String))[cells["column"].to_numpy()]
+    np.add.at(total, cells["row"].to_numpy(), mixed(mixed(digests(cells["number"]) ^ salt) ^ digests(cells["label"])))
+    return pl.Series(total)

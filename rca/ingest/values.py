@@ -1,0 +1,73 @@
+"""Cells as text, numbers and gaps."""
+
+import zlib
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rca.ingest.numbers import Numbers, finite
+
+# Words that always mean "no value". Any other word among numbers is found out when the store is read.
+NO_VALUE = [
+    *("", "-", "--", "---", "–", "—", "?", ".", "null", "(null)", "\\n", "nan", "nat", "n/a", "<na>", "inf", "-inf"),
+    *("#n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#wert!"),
+    *("bad input", "i/o timeout", "no data", "pt created", "comm fail", "scan off", "intf shut", "calc failed"),
+]
+_CODE = r"^[+-]?0\d+$|^\d{16,}$"  # digits that a number would not keep
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Stripped, and null where empty."""
+    if values.dtype.is_float():
+        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object):
+        return pl.Series(values.name, [None] * len(values), pl.String)
+    if values.dtype == pl.Duration:
+        return as_text(values.dt.total_microseconds() / 1e6)
+    text = values.cast(pl.String).str.strip_chars()
+    return text.set(text == "", None) if (text == "").any() else text
+
+
+def as_name(values: pl.Series) -> pl.Series:
+    """A serial, step or machine, without the guards that spreadsheets put round digits."""
+    text = as_text(values)
+    if text.str.contains(r"""^['="]|\.0$""").any():
+        text = text.str.replace(r"""^="(.*)"$|^'(\d.*)$|^(\d+)\.0$""", "$1$2$3")
+    return text.set(text.is_in(["NULL", "null", "\\N", "#N/A", "N/A", "n/a", "nan", "NaN", "-"]).fill_null(False), None)
+
+
+def as_number(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.Duration:
+        return values.dt.total_microseconds() / 1e6
+    return finite(values.cast(pl.Float64))
+
+
+def split_text(text: pl.Series, column: pl.Series | str, numbers: Numbers, keep_codes: bool) -> pl.DataFrame:
+    """Each cell as a `number` or a `label`; as neither where it is a gap."""
+    number = numbers.parse(text, column)
+    if keep_codes:
+        number = number.set(text.str.contains(_CODE).fill_null(False), None)
+    label = pl.Series("label", dtype=pl.String).extend_constant(None, len(text))
+    if number.null_count() > text.null_count():
+        label = text.set(number.is_not_null(), None)
+        words = label.drop_nulls().unique()
+        gaps = words.filter(words.str.to_lowercase().is_in(NO_VALUE))
+        label = label.set(label.is_in(gaps.to_list()).fill_null(False), None)
+    return pl.DataFrame({"number": number, "label": label})
+
+
+def digests(values: pl.Series) -> NDArray[np.uint64]:
+    """A hash of each value that, unlike polars' own, stays the same in every release."""
+    if values.dtype != pl.String:
+        return values.to_physical().cast(pl.Float64).fill_null(0.0).to_numpy().view(np.uint64)
+    words = values.drop_nulls().unique()
+    hashes = [zlib.crc32(data) << 32 | zlib.crc32(data[::-1]) for data in words.str.to_lowercase().cast(pl.Binary)]
+    hashed = values.replace_strict(words, pl.Series(hashes, dtype=pl.UInt64), default=0, return_dtype=pl.UInt64)
+    return hashed.fill_null(0).to_numpy() if hashes else np.zeros(len(values), np.uint64)
+
+
+def mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    for _ in range(2):
+        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return bits ^ (bits >> np.uint64(29))

@@ -1,0 +1,166 @@
+"""Opens the DuckDB file, which takes one writer or many readers, and waits its turn where it must."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import duckdb
+import polars as pl
+from duckdb import DuckDBPyConnection
+
+from rca.model.errors import StoreError
+from rca.store.schema import is_current, migrate
+
+PATIENCE = 3600.0  # seconds; a first load of years of history can hold the store for many minutes
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "TimeZone": "UTC",
+    "memory_limit": "1GB",
+}
+_BUSY = ("Could not set lock", "already open in", "used by another process", "different configuration")
+
+
+class _Turns:
+    """The same rule among this process's threads, which the file's lock cannot tell apart."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._readers = 0
+        self.opening = threading.Lock()
+
+    @contextmanager
+    def take(self, write: bool) -> Iterator[None]:
+        with self._changed:
+            if write:
+                self._changed.wait_for(lambda: not self._readers)
+                yield
+                return
+            self._readers += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._readers -= 1
+                self._changed.notify_all()
+
+
+_turns: dict[Path, _Turns] = {}
+
+
+@contextmanager
+def connect(path: Path, write: bool) -> Iterator[DuckDBPyConnection]:
+    """A store that does not exist yet reads as an empty one; an older one is migrated first."""
+    turns = _turns.setdefault(path.resolve(), _Turns())
+    try:
+        if not write and not path.exists():
+            with closing(duckdb.connect(config=_SETTINGS)) as connection:
+                migrate(connection, path)
+                yield connection
+            return
+        if not write:
+            with turns.take(write), _opened(path, write, turns) as connection:
+                if is_current(connection, path):
+                    yield connection
+                    return
+        with turns.take(write=True):
+            if not path.exists():
+                _create(path)
+            with _opened(path, True, turns) as connection:
+                if not is_current(connection, path):
+                    migrate(connection, path)
+                if write:
+                    yield connection
+                    return
+        with connect(path, write) as connection:
+            yield connection
+    except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
+        raise StoreError(
+            f"{path}: the store cannot be used: {error}. Check that the disk has room and that the file is a store."
+        ) from error
+
+
+def _create(path: Path) -> None:
+    """Under another name first, so that a kill or a full disk leaves no half-made store."""
+    draft = path.with_name(f"{path.name}.{uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        duckdb.connect(draft, config=_SETTINGS).close()
+        with suppress(OSError):
+            os.link(draft, path)  # unlike a rename, it cannot replace a store that another process just made
+        if not path.exists():
+            draft.rename(path)
+        draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise StoreError(f"{path}: cannot create the store: {error.strerror}. Name another `store`.") from error
+
+
+@contextmanager
+def _opened(path: Path, write: bool, turns: _Turns) -> Iterator[DuckDBPyConnection]:
+    began, told = time.monotonic(), False
+    while True:
+        try:
+            with turns.opening:
+                connection = duckdb.connect(path, read_only=not write, config=_SETTINGS)
+            break
+        except duckdb.Error as error:
+            waited = time.monotonic() - began
+            if not any(sign in str(error) for sign in _BUSY) or waited > PATIENCE:
+                raise StoreError(f"{path}: cannot open the store: {error}") from error
+            if waited > 10 and not told:
+                told = True
+                logging.getLogger("rca").warning("Waiting for %s, which another program has open", path)
+            time.sleep(0.02)
+    try:
+        connection.execute("SET enable_progress_bar = false")
+        yield connection
+    finally:
+        with turns.opening:
+            connection.close()
+
+
+class _Stream:
+    """Shows only the Arrow stream, so that neither side reaches for pyarrow."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._table.__arrow_c_stream__()
+
+
+def fetch(connection: DuckDBPyConnection, query: str, parameters: Sequence[object] = ()) -> pl.DataFrame:
+    return pl.DataFrame(_Stream(connection.sql(query, params=list(parameters) or None)))
+
+
+def register(connection: DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
+    """Lets SQL on this connection read the frame as a table."""
+    connection.register(name, _Stream(frame.cast({pl.Null: pl.String})))
+
+
+def insert(connection: DuckDBPyConnection, table: str, frame: pl.DataFrame) -> None:
+    if frame.height:
+        register(connection, "incoming", frame)
+        connection.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
+        connection.unregister("incoming")
+
+
+def among(column: str, ids: Iterable[int]) -> str:
+    """A condition on whole numbers, spelled out so that DuckDB can skip blocks by it."""
+    chosen = sorted({int(value) for value in ids})
+    if not chosen:
+        return "false"
+    bounds = f"{column} BETWEEN {chosen[0]} AND {chosen[-1]}"
+    return bounds if chosen[-1] - chosen[0] < len(chosen) else f"{bounds} AND {column} IN {tuple(chosen)}"
+
+
+def moment(seconds: float | None, otherwise: str) -> str:
+    """Epoch seconds as SQL; `otherwise` is `infinity` or `-infinity`."""
+    if seconds is None or abs(seconds) > 1e12:
+        return f"'{otherwise}'::TIMESTAMPTZ"
+    return f"make_timestamptz({round(seconds * 1e6)}::BIGINT)"

@@ -1,0 +1,30 @@
+"""Tells measurements from labels, and gives each label one spelling. Both need all files at once."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from rca.model.names import fold
+
+
+def unified(labels: pl.Series, preferred: Iterable[str] = ()) -> pl.Series:
+    """Each label as the config spells it, or else as most rows do."""
+    counts = labels.drop_nulls().rename("label").value_counts().sort("count", "label", descending=[True, False])
+    spelling = {fold(name): name for name in preferred}
+    changes = {label: best for label in counts["label"] if (best := spelling.setdefault(fold(label), label)) != label}
+    return labels.replace(changes) if changes else labels
+
+
+def is_measured(numbers: pl.Series, labels: pl.Series) -> bool:
+    """Whether these are numbers with a few words for a failed reading, rather than labels that may be digits."""
+    numbers, words = numbers.drop_nulls(), labels.drop_nulls().unique()
+    if words.is_empty() or numbers.is_empty():
+        return words.is_empty()
+    if (numbers != numbers.floor()).any():
+        return numbers.n_unique() >= len(words) or len(numbers) > 4 * labels.count()
+    has_codes = words.str.contains(r"^[\w./-]*\d[\w./-]*$").any()
+    return not has_codes and numbers.n_unique() >= len(words)
+
+
+def as_text(numbers: pl.Series) -> pl.Series:
+    return numbers.cast(pl.String).str.strip_suffix(".0")
