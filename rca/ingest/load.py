@@ -8,12 +8,11 @@ from pathlib import Path
 
 from rca.config import relative, where
 from rca.ingest.files import Rows, open_rows
-from rca.ingest.names import config_names, named_columns, require_columns, splitter
+from rca.ingest.names import config_names, require_columns, splitter
 from rca.ingest.paths import is_named, matching
 from rca.ingest.readings import ReadingsReader
 from rca.ingest.records import RecordsReader
 from rca.model.errors import DataError, did_you_mean
-from rca.model.names import fold
 from rca.model.plant import Plant
 from rca.model.source import Source
 from rca.store import Store
@@ -61,9 +60,7 @@ def _settings(plant: Plant, source: Source) -> str:
     text = source.model_dump_json(
         exclude={"files", "tag_names", "timezone", "password_env", "lookback", "columns"}, exclude_defaults=True
     )
-    mapped = {fold(name) for role in source.columns for name in source.named(role)}
-    also_factors = sorted(mapped & {fold(name) for name in named_columns(plant)})
-    parts = (text, sorted(source.columns.items()), source.timezone or plant.timezone, also_factors)
+    parts = (text, sorted(source.columns.items()), source.timezone or plant.timezone)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 

@@ -28,12 +28,8 @@ def _mentions(plant: Plant) -> Iterator[tuple[Place, str]]:
         yield from ((("outcomes", index, "sampled_by"), name) for name in outcome.sampled_by)
 
 
-def named_columns(plant: Plant) -> list[str]:
-    return [name for _, name in _mentions(plant)]
-
-
 def config_names(plant: Plant) -> Names:
-    names = {("column", name) for name in named_columns(plant)}
+    names = {("column", name) for _, name in _mentions(plant)}
     for step in plant.steps:
         names |= {("step", step.name), *(("machine", machine) for machine in step.machines)}
         names |= (
@@ -90,7 +86,8 @@ def _any_of(names: dict[str, str]) -> str:
 def require_columns(plant: Plant, store: Store) -> None:
     """Raises for a column that the config names and no source has."""
     columns = [*store.columns("units"), *store.columns("route")]
-    known = {fold(name) for name in (*columns, "batch")}
+    batches = [name for source in plant.sources for name in source.named("batch")]
+    known = {fold(name) for name in (*columns, *batches, "batch")}
     missing = [
         (place, name) for place, name in _mentions(plant) if fold(name) not in known and "sampled_by" not in place
     ]

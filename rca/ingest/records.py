@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from rca.ingest.header import loosely
-from rca.ingest.names import named_columns
 from rca.ingest.reader import Reader, own
 from rca.ingest.values import as_number, as_text, digests, mixed, split_text
 from rca.model.errors import DataError
 from rca.model.names import fold
+from rca.store.records import FILE
 
 _FIXED = {
     "route": ("unit", "step", "machine", "start", "end"),
@@ -85,11 +85,8 @@ class RecordsReader(Reader):
     def _other_columns(self, rows: pl.DataFrame) -> dict[str, pl.Series]:
         if self.source.kind in ("genealogy", "events"):
             return {"value": rows[self.roles["value"][0]]} if "value" in self.roles else {}
-        # A column may play a role and be a factor too, as a lot often does.
-        named = {fold(name) for name in named_columns(self.plant)}
-        both = [name for names in self.roles.values() for name in names if fold(name) in named]
         fixed = _FIXED[self.source.kind]
-        return {name: rows[name] for name in (*self.others(rows), *both) if fold(name) not in fixed}
+        return {name: rows[name] for name in self.others(rows) if fold(name) not in (*fixed, FILE)}
 
     def _cells(self, columns: dict[str, pl.Series]) -> pl.DataFrame:
         numbers, texts = [pl.DataFrame(schema=_CELLS)], []

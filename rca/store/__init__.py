@@ -1,6 +1,6 @@
 """A plant's data and runs, in one DuckDB file."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,13 +57,17 @@ class Store:
         with self.connect() as connection:
             return tuple(Catalog.read(connection, kind).fields)
 
+    def unit_columns(self) -> tuple[str, ...]:
+        """All that `units` can be asked for. `_file` is the file that first gave a row's result."""
+        return (*self.columns("units"), records.FILE)
+
     def route(self, since: float | None = None, until: float | None = None) -> pl.DataFrame:
         """unit, step, machine, start, end and other columns: every visit of each unit that has one in range."""
         with self.connect() as connection:
             return records.route(connection, since, until).select("unit", "step", pl.exclude("unit", "step"))
 
     def units(
-        self, since: float | None = None, until: float | None = None, columns: Iterable[str] | None = None
+        self, since: float | None = None, until: float | None = None, columns: Collection[str] | None = None
     ) -> pl.DataFrame:
         """unit, time, batch and other columns: every row of each unit that has one in range, or has no time.
 

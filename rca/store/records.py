@@ -1,6 +1,6 @@
 """Reads route, units, genealogy and events back, with repeats dropped and corrections applied."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import polars as pl
 from duckdb import DuckDBPyConnection
@@ -9,6 +9,7 @@ from rca.store.cells import Catalog, columns
 from rca.store.connection import fetch, moment
 from rca.store.labels import unified
 
+FILE = "_file"
 _ACTIVE = "load IN (SELECT id FROM loads WHERE active)"
 
 
@@ -25,7 +26,7 @@ def _merged(
     records: pl.DataFrame,
     keys: list[str],
     fixed: list[pl.Expr],
-    wanted: Iterable[str] | None = None,
+    wanted: Collection[str] | None = None,
 ) -> pl.DataFrame:
     """A row for each value of the keys, in their order."""
     table = records.with_row_index("place").group_by(keys).agg("place", *fixed).sort(keys)
@@ -74,14 +75,14 @@ def _with_visits(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def units(
-    connection: DuckDBPyConnection, since: float | None, until: float | None, wanted: Iterable[str] | None
+    connection: DuckDBPyConnection, since: float | None, until: float | None, wanted: Collection[str] | None
 ) -> pl.DataFrame:
     catalog = Catalog.read(connection, "units")
     condition = "true"
     if (since, until) != (None, None):
         inside = f"time BETWEEN {moment(since, '-infinity')} AND {moment(until, 'infinity')}"
-        condition = f"unit IN (SELECT unit FROM raw_units WHERE {_ACTIVE} GROUP BY unit "
-            f"HAVING coalesce(bool_or({inside}), true))"
+        chosen = f"SELECT unit FROM raw_units WHERE {_ACTIVE} GROUP BY unit HAVING coalesce(bool_or({inside}), true)"
+        condition = f"unit IN ({chosen})"
     records = _records(connection, "units", catalog, condition)
     # Files that hold the same results can retest each other's units. Other files add columns to them.
     outcomes = set(catalog.names["outcome"])
@@ -95,7 +96,13 @@ def units(
     )
     records = records.with_columns(_key=attempt if records["unit"].n_unique() < records.height else pl.lit(1))
     time = pl.coalesce(pl.col("result").max(), pl.col("time").max()).alias("time")
-    return _merged(connection, catalog, records, ["unit", "_key"], [time, _latest("batch")], wanted)
+    fixed = [time, _latest("batch")]
+    if wanted is not None and FILE in wanted:
+        files = dict(connection.execute("SELECT id, source FROM loads").fetchall())
+        records = records.with_columns(pl.col("load").replace_strict(files, return_dtype=pl.String).alias(FILE))
+        records = records.with_columns(tested=pl.when(has_result).then(FILE))
+        fixed.append(pl.coalesce(pl.col("tested").first(ignore_nulls=True), pl.col(FILE).first()).alias(FILE))
+    return _merged(connection, catalog, records, ["unit", "_key"], fixed, wanted)
 
 
 def genealogy(connection: DuckDBPyConnection) -> pl.DataFrame:
