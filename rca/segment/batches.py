@@ -14,7 +14,7 @@ SMALLEST_LOAD = 4  # smaller groups arise by chance where times are rounded
 
 def batches(declared: pl.Series, stays: Mapping[str, Stays], notes: list[str]) -> Ints | None:
     """The coarsest of the declared batches and each step's loads, since that is the fewest independent trials."""
-    groupings = {None: _numbered(labels(declared)[0])} if declared.count() else dict[str | None, Ints]()
+    groupings: dict[str | None, Ints] = {None: _numbered(labels(declared)[0])} if declared.count() else {}
     for step, stay in stays.items():
         there = stay.end > stay.start
         if not there.any():

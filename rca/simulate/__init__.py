@@ -1,1 +1,1 @@
-"""Simulated plants with known faults."""
+"""Seeded plants with planted faults and their truth: the T-shirt demo, and random lines for tests and benchmarks."""
