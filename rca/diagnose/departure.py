@@ -1,0 +1,103 @@
+"""Where a per-unit value left its normal behaviour: its machine's earlier self, or its siblings."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rca.diagnose.space import machines_of, step_time
+from rca.diagnose.term import Timing
+from rca.model.arrays import Floats, Ints
+from rca.model.result import Pattern
+from rca.model.table import Column, UnitTable
+from rca.stats.changes import Change, find_change
+
+_CHANGED = 5.0  # z; the search over places makes about 4 likely by chance
+_OFFSET = 1.5  # standard deviations; siblings' sensors differ by less in calibration alone
+_WIDER = 1.5
+
+
+@dataclass(frozen=True)
+class Departure:
+    """Rows of the unit table. `exposed` begins at the early end of the onset interval."""
+
+    machine: str | None
+    changed: Ints
+    normal: Ints
+    exposed: Ints
+    timing: Timing
+
+
+def tracks_of(table: UnitTable, column: Column) -> dict[str | None, Ints]:
+    """For each machine, its units that have a value, in the order that it made them."""
+    machine, names = machines_of(table, column)
+    clock = step_time(table, column.step)
+    order = np.arange(len(table)) if clock is None else np.argsort(clock, kind="stable")
+    order = order[~np.isnan(column.values[order])]
+    tracks = {name: order[machine[order] == k] for k, name in enumerate(names)}
+    return {name: rows for name, rows in tracks.items() if len(rows)}
+
+
+def _change(values: Floats) -> Change | None:
+    change = find_change(np.clip(values, *np.quantile(values, [0.002, 0.998])))
+    return change if change and change.z >= _CHANGED else None
+
+
+def usual_levels(values: Floats, tracks: dict[str | None, Ints]) -> tuple[Floats, float]:
+    """For each unit, its machine's level before any change; and the usual spread about those levels."""
+    usual, deviations = np.zeros(len(values)), []
+    for rows in tracks.values():
+        change = _change(values[rows])
+        normal = values[rows[: change.start if change else None]]
+        usual[rows] = np.median(normal)
+        deviations.append(np.abs(normal - usual[rows[0]]))
+    # A setting that was constant until it changed has no usual spread.
+    spread = max(1.25 * float(np.concatenate(deviations).mean()), 0.2 * float(np.nanmean(np.abs(values - usual))))
+    return usual, spread or float(np.nanstd(values)) or 1.0
+
+
+def in_time(values: Floats, machine: str | None, rows: Ints, clock: Floats) -> list[Departure]:
+    """The machine's change, if it has one. A lasting change may also be the end of a fault, so that comes second."""
+    if (change := _change(values[rows])) is None:
+        return []
+    times, lasting = clock[rows], change.end == len(rows)
+    changed, normal = rows[change.start : change.end], rows[: change.start]
+    onset = times[change.start], times[max(change.earliest, 0)], times[min(change.latest, len(rows) - 1)]
+    timing = Timing(_pattern(change, lasting, values[changed], values[normal]), onset, None if lasting else times[change.end])
+    forward = Departure(machine, changed, normal, rows[max(change.earliest, 0) : change.end], timing)
+    if not lasting:
+        return [forward]
+    mended = Timing("episode", (times[0],) * 3, times[change.start])
+    return [forward, replace(forward, changed=normal, normal=changed, exposed=normal, timing=mended)]
+
+
+def _pattern(change: Change, lasting: bool, changed: Floats, normal: Floats) -> Pattern:
+    low, middle, high = np.quantile(normal, [0.1, 0.5, 0.9])
+    new_low, new_middle, new_high = np.quantile(changed, [0.25, 0.5, 0.75])
+    if low <= new_low and new_high <= high and abs(changed.mean() - middle) > 2 * abs(new_middle - middle) > -1:
+        return "spikes"
+    if changed.std() > _WIDER * normal.std() and low <= new_middle <= high:
+        return "spread"
+    return "ramp" if change.kind == "ramp" else "shift" if lasting else "episode"
+
+
+def from_siblings(values: Floats, tracks: dict[str | None, Ints], spread: float) -> list[Departure]:
+    """The machines that have differed throughout. `spread` is the usual one of the signal itself."""
+    found = []
+    for machine, rows in tracks.items():
+        others = [other for name, other in tracks.items() if name != machine and len(other) >= 20]
+        if others and len(rows) >= 20:
+            nearest = min(abs(np.median(values[rows]) - np.median(values[other])) for other in others)
+            wider = values[rows].std() > _WIDER * max(values[other].std() for other in others)
+            if nearest > _OFFSET * spread or wider:
+                found.append(Departure(machine, rows, np.concatenate(others), rows, Timing("always")))
+    return found
+
+
+def mend(values: Floats, changed: Ints, normal: Ints) -> Floats:
+    """Each changed value, moved to the same quantile of the normal ones."""
+    mended, reference = values.copy(), np.sort(values[normal][~np.isnan(values[normal])])
+    changed = changed[~np.isnan(values[changed])]
+    if len(reference) and len(changed):
+        order = changed[np.argsort(values[changed], kind="stable")]
+        mended[order] = reference[((np.arange(len(order)) + 0.5) * len(reference) / len(order)).astype(int)]
+    return mended
