@@ -1,1 +1,173 @@
-"""The stages of a run, as plain functions."""
+"""The stages of a run, as plain functions. The commands, the flows and library users all call these."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from secrets import token_hex
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import rca.config
+from rca.diagnose import diagnosis
+from rca.discover.digest import Digest, digest
+from rca.discover.plant import discover
+from rca.effects.machines import machine_effects
+from rca.evidence.gather import gather
+from rca.ingest.load import ingest
+from rca.model.arrays import Floats
+from rca.model.explained import Explained
+from rca.model.graph import CausalGraph
+from rca.model.plant import Plant
+from rca.model.request import Request
+from rca.model.run import RunResult
+from rca.model.series import Machine
+from rca.model.table import Column, UnitTable
+from rca.report.notebook import Report
+from rca.report.write import write
+from rca.segment.assemble import assemble
+from rca.segment.cut import Cut, cut, summarise
+from rca.segment.frame import Frame, frame
+from rca.segment.gaps import with_gaps
+from rca.segment.grid import grid
+from rca.store import Store
+
+__all__ = ["analyze", "combine", "conclude", "diagnose", "explain", "ingest", "prepare", "publish", "study", "survey"]
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    plant: Plant
+    request: Request
+    store: Store
+    frame: Frame
+
+    @property
+    def machines(self) -> tuple[Machine, ...]:
+        return self.frame.machines
+
+
+@dataclass(frozen=True)
+class Study:
+    """All that a run keeps of one machine's readings."""
+
+    cut: Cut
+    digests: list[Digest]
+
+
+def _quiet(_message: str) -> None:
+    pass
+
+
+def _one_blas_thread() -> threadpool_limits:
+    """The matrices are small, so more threads only spin; and sums then round alike on every computer."""
+    return threadpool_limits(1, "blas")
+
+
+def prepare(plant: Plant, request: Request) -> Job:
+    store = Store(plant.store)
+    return Job(plant, request, store, frame(plant, store, request))
+
+
+def study(job: Job, machine: Machine) -> Study:
+    tags = [*machine.tags.values(), *job.frame.ambient.values()]
+    readings = job.store.readings(tags, job.frame.since, job.frame.until)
+    return Study(cut(job.frame, machine, readings), digest(grid(machine, job.frame.ambient, readings)))
+
+
+def combine(job: Job, studies: Sequence[Study]) -> tuple[UnitTable, CausalGraph]:
+    table = assemble(job.frame, [one.cut for one in studies])
+    with _one_blas_thread():
+        return table, discover(job.plant, table, [d for one in studies for d in one.digests])
+
+
+def survey(plant: Plant, request: Request, progress: Progress = _quiet) -> tuple[Job, UnitTable, CausalGraph]:
+    progress("Joining routes and results")
+    job, studies = prepare(plant, request), []
+    with _one_blas_thread(), ThreadPoolExecutor(os.cpu_count()) as threads:
+        for one in threads.map(partial(study, job), job.machines):
+            studies.append(one)
+            progress(f"Studied {len(studies)} of {len(job.machines)} machines")
+    progress("Building the causal graph")
+    return job, *combine(job, studies)
+
+
+def _recut(job: Job, table: UnitTable, column: Column, delay: float) -> Floats:
+    values, stays = np.full(len(table), np.nan), table.stays[column.step or ""]
+    for machine in job.machines:
+        if machine.step == column.step and (tag := machine.tags.get(column.factor)):
+            rows = np.flatnonzero((stays.machine == stays.machines.index(machine.name)) & (stays.end >= stays.start))
+            for readings in job.store.readings([tag], job.frame.since, job.frame.until).values():
+                earlier = stays.start[rows] - delay, stays.end[rows] - delay
+                values[rows] = summarise(with_gaps(readings), *earlier)[column.summary]
+    return values
+
+
+def diagnose(job: Job, table: UnitTable, graph: CausalGraph) -> tuple[Explained, ...]:
+    with _one_blas_thread():
+        return diagnosis.diagnose(table, graph, job.plant.false_alarm_rate, partial(_recut, job, table))
+
+
+def conclude(job: Job, table: UnitTable, graph: CausalGraph, explained: Sequence[Explained] | None = None) -> RunResult:
+    explained = diagnose(job, table, graph) if explained is None else explained
+    with _one_blas_thread():
+        effects = {response.name: machine_effects(table, graph, response) for response in table.responses}
+    outcomes = [e.diagnosis.model_copy(update={"effects": effects.get(e.diagnosis.name or "", ())}) for e in explained]
+    span = job.store.span()
+    result = RunResult(
+        plant=job.plant.name,
+        timezone=job.plant.timezone,
+        version=version("shopfloor-rca"),
+        config_hash=rca.config.fingerprint(job.plant),
+        request=job.request,
+        newest_data=span and datetime.fromtimestamp(span[1], UTC),
+        loads=job.store.loads(),
+        outcomes=tuple(outcomes),
+        edges=graph.edges,
+        undecided=graph.undecided,
+        left_out=table.left_out,
+        notes=table.notes,
+    )
+    return gather(result, job.plant, table, graph, explained)
+
+
+def explain(plant: Plant, request: Request, progress: Progress = _quiet) -> RunResult:
+    ingest(plant, progress)
+    job, table, graph = survey(plant, request, progress)
+    progress("Looking for causes")
+    return conclude(job, table, graph)
+
+
+def publish(result: RunResult, plant: Plant, out: Path | None, pdf: bool = False) -> Path:
+    """Writes the reports and returns their folder: by default a new one under `reports/`, beside the config."""
+    now = datetime.now(ZoneInfo(plant.timezone))
+    folder = out or plant.path.parent / "reports" / f"{plant.path.stem}-{now:%Y%m%d-%H%M%S}-{token_hex(2)}"
+    write(result, folder, pdf)
+    return folder
+
+
+def analyze(
+    config: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    *,
+    outcomes: Iterable[str] | None = None,
+    steps: Iterable[str] | None = None,
+    where: Mapping[str, object] | None = None,
+    pdf: bool = False,
+) -> Report:
+    """Loads what is new and explains the window. Writes the reports only if `out` or `pdf` is given."""
+    plant = rca.config.load(Path(config))
+    result = explain(plant, Request.of(plant.timezone, since, until, outcomes, steps, where))
+    if out is not None or pdf:
+        publish(result, plant, None if out is None else Path(out), pdf)
+    return Report(result)

@@ -55,7 +55,9 @@ def _confounding(model: Fitted, mending: Mending, exposed: Mask, size: Interval)
     fit = model.fit
     among = exposed & (fit.model.weights > 0)
     if not among.any() or size.estimate <= 0:
-        return Challenge(name="confounding", passed=None, value=None, text="It has no measurable effect to explain away.")
+        return Challenge(
+            name="confounding", passed=None, value=None, text="It has no measurable effect to explain away."
+        )
     now, mended = fit.mean[among].mean(), mended_mean(model, mending)[among].mean()
     excess = np.array([1, max(size.low, 0) / size.estimate]) * max(now - mended, 0)
     is_measure = fit.model.family == "measure"

@@ -29,7 +29,9 @@ def cleared(
     y = np.where(model.weights > 0, model.y, np.nan)
     residuals = np.nan_to_num(y - np.nanmean(y))
     information = (model.weights > 0) * np.nanvar(y)
-    plain = [t for t in tracks if t.family not in ("together", "machine in time") and t.column.summary in ("mean", "value")]
+    plain = [
+        t for t in tracks if t.family not in ("together", "machine in time") and t.column.summary in ("mean", "value")
+    ]
     named = {c.node for f in findings for c in (f, *f.twins) if c.factor != "machine" and c.level is None}
     named_labels = {(c.node, c.machine, c.level) for f in findings for c in (f, f.only_with, *f.twins) if c}
     causes = [finding for finding in findings if finding.verdict == "cause"]
@@ -42,7 +44,9 @@ def cleared(
             break
         if who.node in named or who.node in result or (who.node, who.machine, who.level) in named_labels:
             continue
-        reason, because = _along_graph(who.node, links, causes) or _by_adjusting(table, probe, found, causes, residuals, z)
+        reason, because = _along_graph(who.node, links, causes) or _by_adjusting(
+            table, probe, found, causes, residuals, z
+        )
         if sum((c.reason, c.because_of) == (reason, because) for c in result.values()) < _MOST_OF_A_KIND:
             result[who.node] = Cleared(**dict(who), reason=reason, because_of=because, crude_z=z)
     return tuple(result.values())
@@ -66,7 +70,10 @@ def _by_adjusting(
     dose = centred(probe.dose(), tested.astype(float))
     score = residuals @ dose
     for given in sorted((c for c in table.columns if c.origin == "given" and c.levels), key=lambda c: c.node):
-        if np.nan_to_num(group_means(np.where(tested, residuals, np.nan), given.codes + 1)) @ (dose * tested) > score / 2:
+        if (
+            np.nan_to_num(group_means(np.where(tested, residuals, np.nan), given.codes + 1)) @ (dose * tested)
+            > score / 2
+        ):
             return "mix", given.node
     before, after = (exact_scores(model.fit, [probe.dose()])[0] for model in (found.base, found.causes))
     fit = found.causes.fit

@@ -62,7 +62,9 @@ def in_time(values: Floats, machine: str | None, rows: Ints, clock: Floats) -> l
     times, lasting = clock[rows], change.end == len(rows)
     changed, normal = rows[change.start : change.end], rows[: change.start]
     onset = times[change.start], times[max(change.earliest, 0)], times[min(change.latest, len(rows) - 1)]
-    timing = Timing(_pattern(change, lasting, values[changed], values[normal]), onset, None if lasting else times[change.end])
+    timing = Timing(
+        _pattern(change, lasting, values[changed], values[normal]), onset, None if lasting else times[change.end]
+    )
     forward = Departure(machine, changed, normal, rows[max(change.earliest, 0) : change.end], timing)
     if not lasting:
         return [forward]

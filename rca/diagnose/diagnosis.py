@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from rca.diagnose.challenge import challenges
 from rca.diagnose.cleared import cleared
-from rca.diagnose.loss import avoidable, drop
+from rca.diagnose.loss import avoidable, drop, mended_mean
 from rca.diagnose.mechanisms import Recut
 from rca.diagnose.scale import Scale, scale_of, why_not
 from rca.diagnose.search import search
@@ -34,6 +34,13 @@ class _Context:
     response: Response
     scale: Scale
     tests: int  # outcomes that share the run's error budget
+
+
+@dataclass(frozen=True)
+class _Named:
+    finding: Finding
+    exposed: Mask
+    harm: Floats  # to each unit
 
 
 def diagnose(table: UnitTable, graph: CausalGraph, alpha: float, recut: Recut | None = None) -> tuple[Explained, ...]:
@@ -61,14 +68,14 @@ def _explain(context: _Context, tracks: Sequence[Track], alpha: float, recut: Re
     groups = [group for group in _by_cause(roots) if _acts_in_window(context, found.causes, group)]
     sized = _sized(scale, found.causes)
     named = [_finding(context, found.causes, sized, group, is_cause=True) for group in groups]
-    named.sort(key=lambda pair: -round(pair[0].avoidable.estimate if pair[0].avoidable else 0, 9))
+    named.sort(key=lambda one: -round(one.finding.avoidable.estimate if one.finding.avoidable else 0, 9))
     for model in found.suspects:
         suspect = tracer.roots(model, model.terms[-1])[:1]
         if len(_by_cause(roots + suspect)) > len(_by_cause(roots)) and _acts_in_window(context, model, suspect):
             roots += suspect
             named.append(_finding(context, model, _sized(scale, model), suspect, is_cause=False))
 
-    findings = tuple(finding for finding, _ in named)
+    findings = tuple(one.finding for one in named)
     explained_loss = drop(sized, _mending([root for group in groups for root in group]), scale.counted)
     diagnosis = Diagnosis(
         name=context.response.name,
@@ -81,7 +88,10 @@ def _explain(context: _Context, tracks: Sequence[Track], alpha: float, recut: Re
         findings=findings,
         cleared=cleared(table, context.graph, tracks, found, findings),
     )
-    return Explained(diagnosis, tuple(exposed for _, exposed in named))
+    expected = sized.fit.mean * scale.unit_size
+    return Explained(
+        diagnosis, tuple(one.exposed for one in named), expected, tuple(expected - one.harm for one in named)
+    )
 
 
 def _by_cause(roots: Sequence[Root]) -> list[list[Root]]:
@@ -123,7 +133,7 @@ def _time(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(round(seconds), UTC)
 
 
-def _finding(context: _Context, model: Fitted, sized: Fitted, roots: list[Root], is_cause: bool) -> tuple[Finding, Mask]:
+def _finding(context: _Context, model: Fitted, sized: Fitted, roots: list[Root], is_cause: bool) -> _Named:
     table, scale, root, mending = context.table, context.scale, roots[0], _mending(roots)
     size = avoidable(sized, mending, scale.counted, scale.worth)
     onset, earliest, latest = root.timing.onset or (None, None, None)
@@ -145,7 +155,7 @@ def _finding(context: _Context, model: Fitted, sized: Fitted, roots: list[Root],
         adjusted_for=tuple(dict.fromkeys([*scale.adjusted_for, *others])),
         challenges=challenges(table, model, list(mending), mending, root.exposed, size),
     )
-    return finding, root.exposed
+    return _Named(finding, root.exposed, (sized.fit.mean - mended_mean(sized, mending)) * scale.unit_size)
 
 
 def _detectable(context: _Context, tracks: Sequence[Track], sized: Fitted, alpha: float) -> float | None:

@@ -23,7 +23,9 @@ def mended_columns(model: Fitted, mending: Mending) -> Floats:
 
 def mended_mean(model: Fitted, mending: Mending) -> Floats:
     fit = model.fit
-    shifts = ((term.centre(doses) - term.basis) @ fit.coefficients[model.place(term)] for term, doses in mending.items())
+    shifts = (
+        (term.centre(doses) - term.basis) @ fit.coefficients[model.place(term)] for term, doses in mending.items()
+    )
     return fit.model.mean(fit.eta + sum(shifts))
 
 

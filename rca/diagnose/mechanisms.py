@@ -81,7 +81,7 @@ class Mechanisms:
 
     def pushed(self, name: str, own: Floats) -> Floats:
         """The touching value, had this node's own part been `own`."""
-        values = {name: self.nodes[name].values + own - self.own[name]}
+        values: dict[str, Floats] = {name: self.nodes[name].values + own - self.own[name]}
         for child in nx.topological_sort(self._dag):
             if child != name and any(parent in values for parent in self._dag.predecessors(child)):
                 inputs, weights = self._fits[child]
@@ -99,7 +99,10 @@ class Mechanisms:
         summary: Summary = child.summary if plain.step == child.step else "mean"
         if summary in ("max", "min"):
             level = self._table.column(child.node, "mean", child.step)
-            steps = [np.nan_to_num(np.diff(c.values[max(tracks_of(self._table, child).values(), key=len)])) for c in (plain, level)]
+            steps = [
+                np.nan_to_num(np.diff(c.values[max(tracks_of(self._table, child).values(), key=len)]))
+                for c in (plain, level)
+            ]
             summary = summary if steps[0] @ steps[1] >= 0 else "min" if summary == "max" else "max"
         return self._table.column(parent, summary, child.step)
 

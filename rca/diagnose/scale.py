@@ -24,9 +24,13 @@ class Scale:
     sizing: Model
     covariates: Floats  # (units, columns): the `given` numbers
     counted: Floats  # how many of the window's units each row stands for
-    worth: float
+    unit_size: float  # 1 on the sizing model's scale, in the outcome's own unit
     unit: Literal["units", "defects", "mean"]
     adjusted_for: tuple[str, ...]
+
+    @property
+    def worth(self) -> float:
+        return self.unit_size / float(self.counted.sum()) if self.unit == "mean" else 1.0
 
     @property
     def loss(self) -> float | None:
@@ -60,7 +64,7 @@ def scale_of(table: UnitTable, response: Response) -> Scale:
         return Model(family, np.where(tested, y, 0.0), weights, background)
 
     unit: Literal["units", "defects", "mean"] = "units"
-    worth = 1.0
+    spread = 1.0
     if response.kind == "binary":
         search = sizing = model("binary", values)
     elif response.kind == "count":
@@ -77,9 +81,9 @@ def scale_of(table: UnitTable, response: Response) -> Scale:
             sizing = model("binary", outside.astype(float))
         else:
             spread = float(np.nanstd(harm))
-            sizing, unit, worth = model("measure", (harm - np.nanmean(harm)) / spread), "mean", spread / counted.sum()
+            sizing, unit = model("measure", (harm - np.nanmean(harm)) / spread), "mean"
     names = [c.node for c in givens] + ["batch"] * (table.batch is not None) + ["time"] * (table.time is not None)
-    return Scale(search, sizing, _covariates(givens, len(table)), counted, worth, unit, tuple(names))
+    return Scale(search, sizing, _covariates(givens, len(table)), counted, spread, unit, tuple(names))
 
 
 def _covariates(givens: list[Column], units: int) -> Floats:
@@ -89,7 +93,7 @@ def _covariates(givens: list[Column], units: int) -> Floats:
             values = column.values.astype(np.float64)
             z, ranks = np.clip((values - np.nanmean(values)) / np.nanstd(values), -5, 5), normal_scores(values)
             bases += [z, *(np.maximum(ranks - knot, 0) for knot in (-3, -1, 0, 1)), np.isnan(values)]
-    return np.nan_to_num(np.array(bases, float)).reshape(-1, units).T
+    return np.asarray(np.nan_to_num(np.array(bases, float)).reshape(-1, units).T)
 
 
 def _commonest(codes: Ints) -> Ints:

@@ -39,7 +39,9 @@ def centred(dose: Floats, information: Floats) -> Floats:
     return np.where(present, filled - filled @ information / max(information @ present, 1e-12), 0)
 
 
-def rough_leads(tracks: Sequence[Track], residuals: Floats, information: Floats, skewed: bool) -> list[tuple[float, Probe]]:
+def rough_leads(
+    tracks: Sequence[Track], residuals: Floats, information: Floats, skewed: bool
+) -> list[tuple[float, Probe]]:
     """Each track's best probe and its z, as if units were independent; the best first."""
     found = []
     for shapes in dict.fromkeys(track.shapes for track in tracks):
@@ -48,7 +50,9 @@ def rough_leads(tracks: Sequence[Track], residuals: Floats, information: Floats,
         starts = np.cumsum(sizes) - sizes
         sums, weights = (np.vstack([track.sums(v) for track in alike]) for v in (residuals, information))
         twice = np.array([1.0 + track.pooled for track in alike])
-        total, whole = (np.repeat(np.add.reduceat(v.sum(axis=1), starts) / twice, sizes)[:, None] for v in (sums, weights))
+        total, whole = (
+            np.repeat(np.add.reduceat(v.sum(axis=1), starts) / twice, sizes)[:, None] for v in (sums, weights)
+        )
         first, second, third = (weights @ shapes.doses**power for power in (1, 2, 3))
         mean = first / (whole + 1e-12)
         variance = second - mean * first

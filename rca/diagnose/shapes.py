@@ -42,7 +42,9 @@ def _shapes(share: Floats, *sets: tuple[Form, float, list[Floats]]) -> Shapes:
     tests = [_tests(np.array(doses, float).T, share) for _, _, doses in sets]
     cost = [np.full(len(doses), np.log(count / part)) for (_, part, doses), count in zip(sets, tests, strict=True)]
     forms = tuple(form for form, _, doses in sets for _ in doses)
-    return Shapes(np.array([d for _, _, doses in sets for d in doses], float).T, forms, np.concatenate(cost), sum(tests))
+    return Shapes(
+        np.array([d for _, _, doses in sets for d in doses], float).T, forms, np.concatenate(cost), sum(tests)
+    )
 
 
 LEVEL = Shapes(np.ones((1, 1)), ("level",), np.zeros(1), 1.0)
@@ -60,7 +62,9 @@ def value_shapes() -> Shapes:
     knots = np.array([-3.2, -1, -0.5, 0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5])
     rising = past(z, knots) + [np.clip(z - knot, 0, 0.5) for knot in (1.5, 1, 0.5, 0)]
     falling = [dose[::-1] for dose in rising]
-    return _shapes(share, ("above", 0.42, rising), ("below", 0.42, falling), ("outside", 0.16, past(np.abs(z), knots[3::2])))
+    return _shapes(
+        share, ("above", 0.42, rising), ("below", 0.42, falling), ("outside", 0.16, past(np.abs(z), knots[3::2]))
+    )
 
 
 def timing(form: Form, at: Floats, start: float, end: float) -> Floats:

@@ -110,7 +110,9 @@ def _onset(current: Fitted, probe: Probe, clock: Floats, on_machine: Floats) -> 
     if probe.form == "during":
         ends = grid[grid > start]
         if len(ends):
-            end = ends[np.argmax(exact_scores(current.fit, (on_machine * timing("during", clock, start, e) for e in ends)))]
+            end = ends[
+                np.argmax(exact_scores(current.fit, (on_machine * timing("during", clock, start, e) for e in ends)))
+            ]
     starts = grid[grid < end] if end > grid[0] else grid[:1]
     z = exact_scores(current.fit, (on_machine * timing(probe.form, clock, s, end + 1) for s in starts)).clip(0)
     best, likely = int(np.argmax(z)), np.flatnonzero(z**2 >= z.max() ** 2 - CHANGE_POINT_DROP)
@@ -156,7 +158,7 @@ def _number_term(table: UnitTable, current: Fitted, lead: Lead, scope: Mask) -> 
     if evidence > one.fit.evidence + _SECOND_SIDE / len(sides):
         curve = replace(curve, bends=curve.bends + bends)
 
-    low, _, middle, _, high = knots = np.nanquantile(z, [0.08, 0.25, 0.5, 0.8, 0.94])
+    low, _, middle, *_ = knots = np.nanquantile(z, [0.08, 0.25, 0.5, 0.8, 0.94])
     cushion = [Bend(-1, -low), Bend(-1, -middle), *(Bend(1, knot) for knot in knots[2:])]
     curve = replace(curve, cushion=tuple(cushion))
     doses = curve.doses(values)
@@ -177,7 +179,11 @@ def _best_bend(current: Fitted, frame: Curve, z: Floats, side: int, outward: boo
     if found[0][3] < 1:
         return current.fit.evidence, (found[0][2],)
     refits = [
-        (with_dose(current.fit, current.precision, centred(bend(z) * frame.scope, current.fit.information)).evidence - penalty, (bend,))
+        (
+            with_dose(current.fit, current.precision, centred(bend(z) * frame.scope, current.fit.information)).evidence
+            - penalty,
+            (bend,),
+        )
         for merit, penalty, bend, _ in found
         if merit >= 0.85 * max(found[0][0], found[-1][0]) - 0.5
     ]

@@ -53,7 +53,7 @@ class Track:
         """(scopes, bins)."""
         bins = len(self.shapes.doses)
         sums = np.bincount(self.codes, values[self.rows], (len(self.weights) - self.pooled) * bins).reshape(-1, bins)
-        return np.vstack([sums, sums.sum(axis=0)]) if self.pooled else sums
+        return np.asarray(np.vstack([sums, sums.sum(axis=0)]) if self.pooled else sums, float)
 
 
 @dataclass(frozen=True)
@@ -198,4 +198,6 @@ def _numbers(table: UnitTable, column: Column, givens: list[Column]) -> Iterator
         count = len(given.levels)
         # Units with no label go to one more scope, which is not tested.
         codes = coded(given.codes[rows] % (count + 1), count + 1)
-        yield Track(column, "together", shapes, rows, codes, np.append(np.full(count, weights.mean() / 8), 0), other=given)
+        yield Track(
+            column, "together", shapes, rows, codes, np.append(np.full(count, weights.mean() / 8), 0), other=given
+        )

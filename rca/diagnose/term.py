@@ -22,7 +22,7 @@ class Bend:
     cap: float = np.inf
 
     def __call__(self, z: Floats) -> Floats:
-        return np.clip(self.side * z - self.knot, 0, self.cap)
+        return np.asarray(np.clip(self.side * z - self.knot, 0, self.cap))
 
 
 @dataclass(frozen=True)

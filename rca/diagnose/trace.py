@@ -50,7 +50,9 @@ class Tracer:
     def roots(self, model: Fitted, term: Term) -> list[Root]:
         if term.curve is None:
             assert term.exposed is not None
-            return [Root(term, term.column, term.candidate, term.timing, (term.column.node,), term.exposed, term.raw * 0)]
+            return [
+                Root(term, term.column, term.candidate, term.timing, (term.column.node,), term.exposed, term.raw * 0)
+            ]
         curve, chronic = term.curve, self._chronic(term, term.curve)
         mechanisms = Mechanisms(self._table, self._graph, term.column, self._recut)
         whole = drop(model, {term: chronic.doses}, self._counted)
@@ -60,7 +62,9 @@ class Tracer:
                 return [self._root(term, curve, mechanisms, group) for group in _separate_faults(options)]
         return [chronic]
 
-    def _options(self, model: Fitted, term: Term, curve: Curve, mechanisms: Mechanisms, siblings: bool) -> list[_Option]:
+    def _options(
+        self, model: Fitted, term: Term, curve: Curve, mechanisms: Mechanisms, siblings: bool
+    ) -> list[_Option]:
         options = []
         for name, node in mechanisms.nodes.items():
             own, clock = mechanisms.own[name], step_time(self._table, node.column.step)
@@ -68,7 +72,9 @@ class Tracer:
                 departures = from_siblings(own, node.tracks, usual_levels(node.values, node.tracks)[1])
             else:
                 tracks = node.tracks.items()
-                departures = [d for m, rows in tracks for d in in_time(own, m, rows, clock)] if clock is not None else []
+                departures = (
+                    [d for m, rows in tracks for d in in_time(own, m, rows, clock)] if clock is not None else []
+                )
             for departure in departures:
                 touched = mechanisms.pushed(name, mend(own, departure.changed, departure.normal))
                 options.append(_Option(node, departure, drop(model, {term: curve.doses(touched)}, self._counted)))
@@ -91,7 +97,9 @@ class Tracer:
             exposed[departure.exposed], changed[departure.changed], normal[departure.normal] = True, True, True
         mended = touch.values
         if first.timing.pattern == "always":
-            mended = mechanisms.pushed(node.column.node, mend(mechanisms.own[node.column.node], first.changed, first.normal))
+            mended = mechanisms.pushed(
+                node.column.node, mend(mechanisms.own[node.column.node], first.changed, first.normal)
+            )
         else:
             for rows in touch.tracks.values():
                 mended = mend(mended, rows[changed[rows]], rows[normal[rows]])

@@ -30,7 +30,9 @@ def twins(table: UnitTable, graph: CausalGraph, roots: Sequence[Root]) -> tuple[
         if (rival.node not in related or root.column.levels) and not same_machine:
             found.append(rival)
     named = {(c.node, c.level, c.machine if c.factor == "machine" else None): c for c in found[::-1]}
-    return tuple(sorted((c for c in named.values() if c not in (root.candidate, root.term.only_with)), key=lambda c: c.node))
+    return tuple(
+        sorted((c for c in named.values() if c not in (root.candidate, root.term.only_with)), key=lambda c: c.node)
+    )
 
 
 def _copies(table: UnitTable, root: Root) -> list[Candidate]:
@@ -42,12 +44,19 @@ def _copies(table: UnitTable, root: Root) -> list[Candidate]:
     rows = rows[:: len(rows) // 3000 + 1]
     copies = []
     for other in table.columns:
-        if other.summary == column.summary and other.node != column.node and not other.levels and other.origin != "given":
+        if (
+            other.summary == column.summary
+            and other.node != column.node
+            and not other.levels
+            and other.origin != "given"
+        ):
             both = rows[~np.isnan((values := other.values)[rows])]
             if len(both) >= max(0.5 * len(rows), 10) and np.ptp(values[both]) > 0 < np.ptp(column.values[both]):
                 # From one unit to the next as well: any two signals that made the same large jump correlate.
                 pair = np.array([column.values[both], values[both]], np.float64)
-                if min(abs(np.corrcoef(v)[0, 1]) for v in (pair, np.diff(pair))) > _COPY:
+                if min(abs(np.corrcoef(v).min()) for v in (pair, np.diff(pair))) > _COPY:
                     step = None if other.origin == "ambient" else other.step
-                    copies.append(Candidate(step=step, machine=own.machine if step == own.step else None, factor=other.factor))
+                    copies.append(
+                        Candidate(step=step, machine=own.machine if step == own.step else None, factor=other.factor)
+                    )
     return copies

@@ -47,19 +47,25 @@ def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -
             logged = source.origin in ("signal", "ambient") and target.origin == "signal"
             if source.step == target.step and logged:
                 forced += [j] if (source.node, target.node) in parents or source.origin == "ambient" else []
-            elif (source.origin != "ambient" or source.step == target.step) and order.may_cause(source.node, target.node):
+            elif (source.origin != "ambient" or source.step == target.step) and order.may_cause(
+                source.node, target.node
+            ):
                 sources.append(j)
         places = [k, *forced, *sources[:_MOST_SOURCES]]
         groups = np.arange(len(forced) + 1, len(places))[:, None]
         alpha = _ALPHA / max(len(sources), 1)
-        for one in choose(gram[np.ix_(places, places)], np.arange(1, len(forced) + 1), groups, present[k], alpha, _FLOOR):
+        for one in choose(
+            gram[np.ix_(places, places)], np.arange(1, len(forced) + 1), groups, present[k], alpha, _FLOOR
+        ):
             if is_direct(one):
                 chosen[sources[one.group], k] = one
     return _directed(chosen, columns, values, order)
 
 
-def _directed(chosen: dict[tuple[int, int], Chosen], columns: list[Column], values: Floats, order: ProcessOrder) -> Links:
-    edges, undecided, budget = [], [], _MOST_DIRECTIONS
+def _directed(
+    chosen: dict[tuple[int, int], Chosen], columns: list[Column], values: Floats, order: ProcessOrder
+) -> Links:
+    edges, undecided, budget = list[Edge](), list[Edge](), _MOST_DIRECTIONS
     for (j, k), one in sorted(chosen.items(), key=lambda item: (-round(item[1].strength, 4), item[0])):
         cause, effect = columns[j].node, columns[k].node
         edge = Edge(cause=cause, effect=effect, method="independence", strength=one.strength, p_value=one.p_value)
@@ -79,7 +85,7 @@ def _sample(units: int) -> Ints:
     if units <= _MOST_UNITS + run:
         return np.arange(units)
     starts = np.linspace(0, units // run - 1, _MOST_UNITS // run).astype(int) * run
-    return (starts[:, None] + np.arange(run)).ravel()
+    return np.add.outer(starts, np.arange(run)).ravel()
 
 
 def _local(table: UnitTable, column: Column, rows: Ints) -> Floats:

@@ -80,4 +80,6 @@ def _digest(series: MachineSeries, values: Floats, coarse: bool) -> Digest:
     period = series.period * (COARSE if coarse else 1)
     machine = series.machine
     products = lagged_products(white, longest)
-    return Digest(machine.step, machine.name, series.nodes, period, coarse, ticks * varies, products, recent, levels[:, at].T)
+    return Digest(
+        machine.step, machine.name, series.nodes, period, coarse, ticks * varies, products, recent, levels[:, at].T
+    )

@@ -48,7 +48,9 @@ class ProcessOrder:
         dag.add_edges_from(self._assumed(timed))
         seen = {(e.cause, e.effect): e for links in found for e in links.edges}
         declared = [
-            seen.pop(pair, Edge(cause=pair[0], effect=pair[1], method="declared")).model_copy(update={"method": "declared"})
+            seen.pop(pair, Edge(cause=pair[0], effect=pair[1], method="declared")).model_copy(
+                update={"method": "declared"}
+            )
             for pair in self._declared()
         ]
         edges = []

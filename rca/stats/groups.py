@@ -1,9 +1,9 @@
 """Sums and ranks by group, on arrays with gaps."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from rca.model.arrays import Floats, Ints
+from rca.stats import basis
 
 
 def group_means(values: Floats, codes: Ints) -> Floats:
@@ -16,9 +16,8 @@ def group_means(values: Floats, codes: Ints) -> Floats:
 def normal_scores(values: Floats) -> Floats:
     """Ranks, as quantiles of a standard normal. Ties share a score; NaN stays."""
     present = values == values
-    _, place, counts = np.unique(values[present], return_inverse=True, return_counts=True)
     scores = np.full(len(values), np.nan)
-    scores[present] = ndtri((np.cumsum(counts) - counts / 2) / max(counts.sum(), 1))[place]
+    scores[present] = basis.normal_scores(values[present])
     return scores
 
 

@@ -28,4 +28,4 @@ def lagged_gram(products: Floats, channels: Ints, lags: Ints) -> Floats:
     """The Gram matrix of the columns `series[channels[k], t - lags[k]]`."""
     ahead = lags[None, :] - lags[:, None]
     gram = products[np.abs(ahead), channels[:, None], channels[None, :]].astype(np.float64)
-    return np.where(ahead >= 0, gram, gram.T)
+    return np.asarray(np.where(ahead >= 0, gram, gram.T))
