@@ -2,6 +2,8 @@
 
 from pydantic import AwareDatetime, Field
 
+from rca.model.evidence import FindingEvidence, OutcomeEvidence, Scope
+from rca.model.history import History
 from rca.model.plant import Display
 from rca.model.record import Record
 from rca.model.request import Request
@@ -33,3 +35,11 @@ class RunResult(Record):
     notes: tuple[str, ...] = ()
     display: dict[str, Display] = {}
     currency: str = ""
+    scope: Scope = Scope()
+    evidence: tuple[OutcomeEvidence, ...] = ()  # one for each of `outcomes`
+    history: History | None = None  # of a nightly run
+
+    def explained(self) -> list[tuple[Diagnosis, OutcomeEvidence]]:
+        """Each outcome with its evidence, which is empty where none was gathered."""
+        blank = [OutcomeEvidence(findings=(FindingEvidence(),) * len(d.findings)) for d in self.outcomes]
+        return list(zip(self.outcomes, self.evidence or blank, strict=True))

@@ -6,6 +6,7 @@ from html import escape
 from rca.model.result import Diagnosis, Edge, Finding
 from rca.model.run import RunResult
 from rca.report.html import html
+from rca.report.page.build import build
 from rca.report.words import headline
 
 
@@ -35,5 +36,5 @@ class Report:
         # A frame keeps the report's styles and the notebook's apart.
         return (
             '<iframe title="Root-cause report" sandbox="allow-scripts" style="width:100%;height:860px;border:0" '
-            f'srcdoc="{escape(html(self.result))}"></iframe>'
+            f'srcdoc="{escape(html(build(self.result), framed=True))}"></iframe>'
         )

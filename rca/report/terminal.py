@@ -1,23 +1,23 @@
 """The top findings, for the terminal."""
 
-import re
 from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
 from rca.model.run import RunResult
+from rca.report.draw.svg import printable
 from rca.report.words import Words, causes, listed
-
-CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def show(result: RunResult, out: Path) -> None:
     console, words = Console(soft_wrap=True), Words(result)
 
     def say(text: str = "", style: str = "") -> None:
-        console.print(Text(CONTROLS.sub(" ", text), style))
+        console.print(Text(printable(text), style))
 
+    if words.banner:
+        say(words.banner, "bold yellow")
     for diagnosis in result.outcomes:
         say()
         if len(result.outcomes) > 1:
@@ -30,7 +30,11 @@ def show(result: RunResult, out: Path) -> None:
             say(f"{rank}. Likely cause: {words.claim(finding)}.", "bold")
             if loss := words.loss(diagnosis, finding):
                 say(f"   {loss}")
+            if standing := words.standing(diagnosis, rank - 1):
+                say(f"   Finding {standing}")
         if suspects := [words.subject(f) for f in diagnosis.findings if f.verdict == "suspect"]:
             say(f"Not proven: {listed(suspects, 4)}.", "dim")
+    for fix in words.history.fixes:
+        say(f"Fix #{fix.id}: {fix.text}")
     say()
     say(f"Report: {out / 'report.html'}")

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from rca.model.plant import Display
+from rca.model.evidence import Event
+from rca.model.history import History, Standing
+from rca.model.plant import Display, Plant
+from rca.model.request import Request
 from rca.model.result import Candidate, Diagnosis, Finding, Limit
 from rca.model.run import RunResult
 from rca.report.numbers import counted, duration, number, whole
@@ -13,10 +16,11 @@ SUMMARIES = {"max": "peak", "min": "lowest value", "spread": "spread", "slope": 
 
 
 def headline(result: RunResult) -> str:
-    """The answer, in a sentence or two for each outcome."""
+    """The answer, in a sentence or two for each outcome, after the warning if the data is stale."""
     words = Words(result)
     several = len(result.outcomes) > 1
-    return "\n".join(f"{d.name}: " * several + " ".join(words.answer(d)) for d in result.outcomes)
+    answers = [(f"{d.name}: " * several + " ".join(words.answer(d))).strip() for d in result.outcomes]
+    return "\n".join(filter(None, [words.banner, *answers]))
 
 
 def causes(diagnosis: Diagnosis) -> list[Finding]:
@@ -29,16 +33,31 @@ def listed(items: Sequence[str], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
+
+
 class Words:
     """Words for one result: its display names, its units and its time zone."""
 
     def __init__(self, result: RunResult) -> None:
         self.result = result
         self.zone = ZoneInfo(result.timezone)
+        self.history = result.history or History()
+        self.banner = self.history.stale.text if self.history.stale else ""
 
-    def time(self, moment: datetime, year: bool = False) -> str:
+    @classmethod
+    def of(cls, plant: Plant) -> "Words":
+        """For text that belongs to no one run."""
+        blank = RunResult(
+            plant=plant.name, timezone=plant.timezone, version="", config_hash="", request=Request(), outcomes=()
+        )
+        return cls(blank.model_copy(update={"display": plant.display, "currency": plant.currency}))
+
+    def time(self, moment: datetime, year: bool = False, exact: bool = False) -> str:
         local = moment.astimezone(self.zone)
-        return f"{local:%a} {local.day} {local:%b}{f' {local.year}' * year} {local:%H:%M}"
+        seconds = f":{local:%S}" if exact and local.second else ""
+        return f"{local:%a} {local.day} {local:%b}{f' {local.year}' * year} {local:%H:%M}{seconds}"
 
     def display(self, node: str) -> Display:
         shown = self.result.display
@@ -46,6 +65,16 @@ class Words:
 
     def factor(self, step: str | None, factor: str) -> str:
         return self.display(Candidate(step=step, factor=factor).node).name or factor
+
+    def step_of(self, node: str) -> str | None:
+        steps = (station.name for station in self.result.scope.line if node.startswith(f"{station.name}."))
+        return max(steps, key=len, default=None)
+
+    def node(self, node: str) -> str:
+        """Such as `pressure at print`."""
+        if (step := self.step_of(node)) is None:
+            return self.display(node).name or node
+        return self.subject(Candidate(step=step, factor=node[len(step) + 1 :]))
 
     def quantity(self, node: str, value: float, digits: int = 3) -> str:
         if node.endswith(".wait"):
@@ -72,6 +101,18 @@ class Words:
         summary = f"{SUMMARIES[limit.summary]} " if limit.summary in SUMMARIES and sides else ""
         return summary + " or ".join(sides)
 
+    def within(self, limit: Limit) -> str:
+        low, high = (None if bound is None else self.quantity(limit.node, bound) for bound in (limit.low, limit.high))
+        safe = (
+            f"between {low} and {high}" if low and high else f"above {low}" if low else f"below {high}" if high else ""
+        )
+        return (
+            f"{safe} ({SUMMARIES[limit.summary]} during a unit's stay)" if safe and limit.summary in SUMMARIES else safe
+        )
+
+    def event(self, event: Event) -> str:
+        return f"{event.name}{f' on {event.place}' * bool(event.place)}, {self.time(event.time)}"
+
     def when(self, finding: Finding) -> str:
         if finding.onset is None:
             return "from the start of the data" if finding.pattern == "always" else ""
@@ -97,18 +138,35 @@ class Words:
         total = counted(diagnosis.loss or 0, "defect")
         return f"About {whole(loss.estimate)} of {total} ({whole(max(loss.low, 0))} to {whole(loss.high)})."
 
+    def standing(self, diagnosis: Diagnosis, index: int) -> str:
+        """Where a finding stands across nights, if this is a nightly run."""
+        ours = (s for s in self.history.standings if s.outcome == diagnosis.name and s.index == index)
+        return next((self.state(standing) for standing in ours), "")
+
+    def state(self, standing: Standing) -> str:
+        since = f" since {self.time(standing.first_seen)}" * (standing.state == "continuing")
+        return f"#{standing.id}, {standing.state}{since}" + (f": {standing.reason}" if standing.reason else "")
+
+    def still_open(self, diagnosis: Diagnosis) -> list[Standing]:
+        return [s for s in self.history.standings if s.outcome == diagnosis.name and s.state == "continuing"]
+
     def answer(self, diagnosis: Diagnosis) -> tuple[str, str]:
         """The verdict, and its size."""
         if found := causes(diagnosis):
             others = [self.subject(finding) for finding in found[1:]]
             also = f" Also: {listed(others, 4)}." if others else ""
             return f"Likely cause: {self.claim(found[0])}.", (self.loss(diagnosis, found[0]) + also).strip()
+        if still_open := [self.subject(standing) for standing in self.still_open(diagnosis)]:
+            return f"Still open: {listed(still_open)}.", "No new cause was found."
         if diagnosis.note:
-            return "No verdict.", diagnosis.note
+            return "No verdict.", sentence(diagnosis.note)
+        verdict = "No cause found in the old data." if self.banner else "No cause found."
         if diagnosis.detectable is None:
-            return "No cause found.", ""
+            return verdict, ""
+        if diagnosis.loss is not None and diagnosis.detectable > diagnosis.loss:
+            return verdict, f"With {counted(diagnosis.loss, 'defect')}, even a large fault could have been missed."
         if diagnosis.loss_unit == "mean":
             size = f"moved the mean by {self.quantity(diagnosis.name or '', diagnosis.detectable, 2)}"
         else:
             size = f"caused {whole(diagnosis.detectable)} of the {counted(diagnosis.loss or 0, 'defect')}"
-        return "No cause found.", f"A fault on one machine that {size}, or more, would very likely have been seen."
+        return verdict, f"A fault on one machine that {size}, or more, would very likely have been seen."

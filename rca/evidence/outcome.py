@@ -1,0 +1,64 @@
+"""An outcome's values, and plain counts of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rca.model.arrays import Floats, Ints, Mask
+from rca.model.evidence import Group, Tally
+from rca.model.table import Response
+
+
+@dataclass(frozen=True)
+class Results:
+    """`values` is what the charts show. `defects` is None for a measurement without limits."""
+
+    response: Response
+    values: Floats
+    defects: Floats | None
+    tested: Mask
+
+    @classmethod
+    def of(cls, response: Response) -> "Results":
+        values = response.values.astype(np.float64)
+        tested = np.isfinite(values)
+        if response.kind != "measure":
+            return cls(response, values, values, tested)
+        if response.limits is None:
+            return cls(response, values, None, tested)
+        low, high = response.limits
+        # Compared at the stored precision, so that a value on its limit stays within it.
+        stored = response.values
+        outside = (stored < (-np.inf if low is None else low)) | (stored > (np.inf if high is None else high))
+        return cls(response, values, np.where(tested, outside, np.nan), tested)
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.response.worse == "higher" else -1
+
+    @property
+    def harm(self) -> Floats:
+        """For each unit, a value of which more is worse."""
+        return self.sign * self.values if self.defects is None else self.defects
+
+    def tally(self, rows: Mask) -> Tally:
+        return self.tallies(np.where(rows, 0, -1), 1)[0]
+
+    def tallies(self, codes: Ints, size: int) -> list[Tally]:
+        """One for each code from 0 to `size`; -1 leaves a unit out."""
+        rows = self.tested & (codes >= 0)
+        codes = codes[rows]
+        units = np.bincount(codes, minlength=size)
+        totals = np.bincount(codes, self.values[rows], size)
+        defects = None if self.defects is None else np.bincount(codes, self.defects[rows], size)
+        return [
+            Tally(
+                units=int(n), defects=None if defects is None else round(defects[i]), mean=totals[i] / n if n else None
+            )
+            for i, n in enumerate(units)
+        ]
+
+    def groups(self, codes: Ints, names: Sequence[str | None], rows: Mask) -> list[Group]:
+        tallies = self.tallies(np.where(rows, codes, -1), len(names))
+        return [Group(name=name, tally=t) for name, t in zip(names, tallies, strict=True) if name and t.units]

@@ -1,0 +1,100 @@
+"""Where and when a finding applies, as masks over the unit table."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from rca.evidence.control import axis
+from rca.model.arrays import Floats, Ints, Mask
+from rca.model.result import Candidate, Finding
+from rca.model.table import Column, UnitTable
+
+SHOWN_BY = {"spread": "spread", "spikes": "max"}
+
+
+@dataclass(frozen=True)
+class Scene:
+    """`codes` and `names` give each unit's machine, or its label where a label is blamed.
+
+    `peers` are the units that can be compared, `here` those of them that the finding points at, and `partnered`
+    those that also meet its `only_with`. `entered` is when a unit came to the step.
+    """
+
+    finding: Finding
+    signal: Column | None
+    codes: Ints
+    names: tuple[str | None, ...]
+    entered: Floats
+    peers: Mask
+    here: Mask
+    partnered: Mask
+    before: Mask
+    during: Mask
+    by_limit: bool
+
+    @property
+    def blamed(self) -> str | None:
+        return self.finding.machine if self.finding.level is None else self.finding.level
+
+    @property
+    def hit(self) -> Mask:
+        return self.here & self.partnered & self.during
+
+
+def column_of(table: UnitTable, candidate: Candidate, summary: str = "mean") -> Column | None:
+    columns = list(table.find(candidate.node))
+    return min(columns, key=lambda c: (c.summary != summary, c.summary not in ("mean", "value")), default=None)
+
+
+def machines(table: UnitTable, step: str | None) -> tuple[Ints, tuple[str | None, ...]]:
+    if stays := table.stays.get(step or ""):
+        return stays.machine, stays.machines
+    return np.zeros(len(table), np.int32), (None,)
+
+
+def grouping(table: UnitTable, candidate: Candidate) -> tuple[Ints, tuple[str | None, ...]]:
+    column = column_of(table, candidate)
+    if candidate.level is not None and column and column.levels:
+        return column.codes, column.levels
+    return machines(table, candidate.step)
+
+
+def members(table: UnitTable, candidate: Candidate) -> Mask:
+    """The units on the candidate's machine that carry its label."""
+    rows = np.ones(len(table), bool)
+    for name, (codes, names) in (
+        (candidate.machine, machines(table, candidate.step)),
+        (candidate.level, grouping(table, candidate)),
+    ):
+        if name is not None and name in names:
+            rows &= codes == names.index(name)
+    return rows
+
+
+def scene(table: UnitTable, finding: Finding) -> Scene:
+    limit = finding.limit
+    column = column_of(table, finding, limit.summary if limit else SHOWN_BY.get(finding.pattern, "mean"))
+    signal = column if column and not column.levels else None
+    codes, names = grouping(table, finding)
+    entered = axis(table)
+    if (stays := table.stays.get(finding.step or (column and column.step) or "")) and table.time is not None:
+        entered = np.where(np.isnan(stays.start), np.where(np.isnan(stays.end), entered, stays.end), stays.start)
+
+    peers = codes >= 0
+    here = peers & members(table, finding)
+    by_limit = False
+    if signal and limit and finding.pattern == "chronic":
+        values = signal.values
+        peers = here & ~np.isnan(values)
+        low, high = -np.inf if limit.low is None else limit.low, np.inf if limit.high is None else limit.high
+        here, by_limit = peers & ((values < low) | (values > high)), True
+
+    if finding.onset is None:
+        before, during = np.zeros(len(table), bool), table.in_window
+    else:
+        # Whole seconds, as the report prints them, so that a recount agrees.
+        before = entered < math.floor(finding.onset.timestamp())
+        during = ~before & (entered < (math.floor(finding.ended.timestamp()) if finding.ended else np.inf))
+    partnered = members(table, finding.only_with) if finding.only_with else np.ones(len(table), bool)
+    return Scene(finding, signal, codes, names, entered, peers, here, partnered, before, during, by_limit)

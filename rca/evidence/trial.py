@@ -1,0 +1,126 @@
+"""A randomised trial that would confirm a finding.
+
+Runs of the faulty and the safe setting alternate in pairs. If the finding is wrong, both settings show the faulty
+rate, so that rate's variance sets the pass mark. A run may be one batch, so the design effect 1 + (m - 1) ICC
+of a cluster-randomised trial applies.
+"""
+
+import math
+from typing import Literal
+from zlib import crc32
+
+import numpy as np
+from scipy.special import ndtri
+
+from rca.evidence.outcome import Results
+from rca.evidence.scene import Scene, column_of, grouping
+from rca.model.arrays import Floats, Ints, Mask
+from rca.model.evidence import Setting, Trial
+from rca.model.result import Candidate
+from rca.model.table import UnitTable
+
+FALSE_PASS, POWER = 0.05, 0.9
+FEWEST_PAIRS, MOST_LISTED = 4, 20
+MOST_TWINS = 5
+
+
+def trial(table: UnitTable, scene: Scene, results: Results) -> Trial | None:
+    finding, harm = scene.finding, results.harm
+    hit, rest = scene.hit & results.tested, scene.peers & ~scene.hit & results.tested
+    counted = int((hit & table.in_window).sum())
+    if finding.avoidable is None or min(counted, rest.sum()) < 2:
+        return None
+    faulty, loss = float(harm[hit].mean()), abs(finding.avoidable.estimate)
+    if results.defects is None:
+        gain = loss * int((results.tested & table.in_window).sum()) / counted
+        variances = float(harm[hit].var()), float(harm[rest].var())
+    else:
+        gain = min(loss / counted, faulty)
+        safe = faulty - gain
+        if results.response.kind == "count":
+            variances = float(harm[hit].var()), float(harm[hit].var()) * safe / max(faulty, 1e-12)
+        else:
+            variances = faulty * (1 - faulty), safe * (1 - safe)
+    if not gain > 1e-6 * math.sqrt(variances[0]):
+        return None
+
+    batch_units, clustering = math.inf, 0.0
+    if table.batch is not None and (usual := _usual_size(table.batch)) > 1:
+        batch_units, clustering = usual, batch_clustering(harm[hit | rest], hit[hit | rest], table.batch[hit | rest])
+    pairs, run_units, design_effect, margin = size(gain, variances, clustering, batch_units)
+
+    random = np.random.default_rng(crc32(f"{finding.node} {finding.machine} {finding.level}".encode()))
+    orders: tuple[Literal["AB", "BA"], ...] = ("AB", "BA")
+    sign = results.sign if results.defects is None else 1
+    return Trial(
+        setting=_setting(table, finding, scene, scene.signal.summary if scene.signal else "mean"),
+        twins=tuple(_setting(table, twin, scene, "mean") for twin in finding.twins[:MOST_TWINS]),
+        pairs=pairs,
+        run_units=run_units,
+        order=tuple(orders[i] for i in random.permutation(min(pairs, MOST_LISTED)) % 2),
+        expected_faulty=sign * faulty,
+        expected_safe=sign * (faulty - gain),
+        design_effect=design_effect,
+        margin=margin if results.defects is None else math.ceil(margin * pairs * run_units + 0.5),
+        false_pass=FALSE_PASS,
+        power=POWER,
+    )
+
+
+def size(
+    gain: float, variances: tuple[float, float], clustering: float, batch_units: float
+) -> tuple[int, int, float, float]:
+    """Pairs, units in a run, the design effect, and the difference of means that passes."""
+
+    def inflation(variance: float, run: int) -> float:
+        return 1 + (run - 1) * min(clustering * variance, 1)
+
+    def plan(run: int) -> tuple[float, float]:
+        faulty, safe = (variance * inflation(variance, run) for variance in variances)
+        mark = ndtri(1 - FALSE_PASS) * math.sqrt(2 * faulty)
+        # The last term pays for a pass mark that is a whole number of defects.
+        return ((mark + ndtri(POWER) * math.sqrt(faulty + safe)) / gain) ** 2 * 1.05, mark
+
+    run = max(int(min(batch_units, math.ceil(plan(1)[0] / FEWEST_PAIRS))), 1)
+    units, mark = plan(run)
+    pairs = max(math.ceil(units / run), FEWEST_PAIRS)
+    return pairs, run, inflation(variances[0], run), mark / math.sqrt(pairs * run)
+
+
+def batch_clustering(values: Floats, hit: Mask, batch: Ints) -> float:
+    """The correlation of two units of one batch, divided by a unit's variance.
+
+    A batch multiplies the odds of a defect, so this ratio, unlike the correlation, carries over between rates.
+    """
+    residual = values - np.where(hit, values[hit].mean(), values[~hit].mean())
+    variance = np.where(hit, values[hit].var(), values[~hit].var())
+    observed, possible = ((np.bincount(batch, v) ** 2).sum() - (v**2).sum() for v in (residual, variance))
+    return float(max(observed / possible, 0)) if possible > 0 else 0.0
+
+
+def _usual_size(batch: Ints) -> float:
+    return float(np.median(np.bincount(batch)[batch]))
+
+
+def _setting(table: UnitTable, candidate: Candidate, scene: Scene, summary: str) -> Setting:
+    named = Candidate(step=candidate.step, machine=candidate.machine, factor=candidate.factor, level=candidate.level)
+    column = column_of(table, candidate, summary)
+    if column is None or column.levels:
+        codes, names = grouping(table, candidate)
+        faulty = candidate.level or candidate.machine
+        uses = np.bincount(codes[(codes >= 0) & scene.during], minlength=len(names))
+        others = [names[code] for code in np.argsort(-uses, kind="stable") if names[code] != faulty]
+        return Setting(candidate=named, faulty=faulty, safe=others[0] if others else None)
+    values = column.values
+    known = np.isfinite(values)
+    # The machine's earlier self is the better guide, since siblings differ in calibration.
+    normal = next(
+        (rows for rows in (scene.here & scene.before, scene.peers & ~scene.hit) if (rows & known).any()), known
+    )
+    bad, safe = values[scene.hit & known], values[normal & known]
+    if not len(bad) or not len(safe):
+        return Setting(candidate=named, faulty=None, safe=None)
+    usual = float(np.median(safe))
+    # Where the harm lies on both sides, the median of the faulty values would be a safe one.
+    side = bad[bad >= usual] if np.mean(bad >= usual) >= 0.5 else bad[bad < usual]
+    return Setting(candidate=named, summary=column.summary, faulty=float(np.median(side)), safe=usual)

@@ -1,0 +1,173 @@
+"""The report's charts. Each takes the width to draw at, last."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from statistics import median
+from string import ascii_uppercase
+from zoneinfo import ZoneInfo
+
+from rca.model.evidence import Band, ControlChart, Event, Trace
+from rca.model.result import Finding, Limit
+from rca.report.draw import svg
+from rca.report.draw.plot import Axis, Key, Plot, area_key, line_key
+from rca.report.numbers import number, percent, whole
+
+# A name, whether it is blamed, the crude effect, and the adjusted one with its interval.
+EffectRow = tuple[str, bool, float | None, tuple[float, float, float] | None]
+UNTIMED = "Units in order of serial"
+
+
+def control(
+    chart: ControlChart,
+    title: str,
+    onsets: Sequence[tuple[int, Finding]],
+    events: Sequence[Event],
+    window_from: float | None,
+    zone: ZoneInfo | None,
+    width: int,
+) -> str:
+    share = chart.kind == "p"
+    shown: Callable[[float], str] = percent if share else number
+    # The limits of a thin period are wide, and would squash everything else.
+    extent = [*chart.value, median(chart.low), median(chart.high), *([0.0] * (chart.kind != "individuals"))]
+    keys = [line_key(f"Centre {shown(chart.centre)}", svg.GREEN), area_key("Control limits", svg.FAINT)]
+    if any(chart.beyond):
+        keys.append(("Out of limits", lambda x, y: svg.diamond(x, y, svg.RED)))
+    if onsets:
+        keys.append(line_key("Onset", svg.RED, 1.5, "5 3"))
+    if window_from:
+        keys.append(line_key("Start of window", svg.INK, 1))
+    half = (chart.period or 0) / 2
+    x = Axis.over([chart.x[0] - half, chart.x[-1] + half], "" if zone else UNTIMED, zone=zone)
+    plot = Plot(width, 190, x, Axis.over(extent, title, share), keys)
+
+    edges = list(pairwise([chart.x[0] - half, *((a + b) / 2 for a, b in pairwise(chart.x)), chart.x[-1] + half]))
+    upper, lower = (
+        [(plot.x(edge), plot.y(limit)) for pair, limit in zip(edges, limits, strict=True) for edge in pair]
+        for limits in (chart.high, chart.low)
+    )
+    plot.behind += [svg.area(upper + lower[::-1], svg.FAINT), svg.line(upper, svg.RULE), svg.line(lower, svg.RULE)]
+    plot.level(chart.centre, svg.GREEN)
+    points = plot.points(chart.x, chart.value)
+    plot.parts.append(svg.line(points, svg.BLUE, 1.5))
+    for point, value, units, beyond in zip(points, chart.value, chart.units, chart.beyond, strict=True):
+        hint = f"{shown(value)} in {whole(units)} units"
+        plot.parts.append(svg.diamond(*point, svg.RED, hint) if beyond else svg.dot(*point, svg.BLUE, 1.8, title=hint))
+    if window_from:
+        plot.upright(window_from, svg.INK, None, 1)
+    for letter, event in zip(ascii_uppercase, events, strict=False):
+        plot.upright(event.time.timestamp(), svg.MUTED, "1 3", 1)
+        plot.parts.append(svg.badge(plot.x(event.time.timestamp()), plot.bottom - 11, letter, svg.MUTED))
+    for order, (rank, finding) in enumerate(onsets):
+        if finding.onset:
+            plot.upright(finding.onset.timestamp(), svg.RED)
+            height = plot.top + 2 + 19 * (order % 4)
+            plot.parts.append(svg.badge(plot.x(finding.onset.timestamp()), height, str(rank), svg.RED))
+    return plot.svg()
+
+
+def pareto(bars: Sequence[tuple[str, float, str, bool]], width: int) -> str:
+    """Each bar is a name, a loss, the text of its figures, and whether it is a cause."""
+    longest = max(loss for _, loss, _, _ in bars) or 1
+    parts = []
+    for row, (name, loss, figures, cause) in enumerate(bars):
+        y = 10 + 46 * row
+        parts += [
+            svg.label(0, y, name, bold=cause, room=width - svg.width_of(figures) - 8),
+            svg.label(width, y, figures, "end", svg.MUTED),
+            svg.box(0, y + 11, max(width * loss / longest, 1), 16, svg.RED if cause else svg.RULE, corner=2),
+        ]
+    return svg.picture(width, 46 * len(bars), parts)
+
+
+def over_time(
+    traces: Sequence[Trace],
+    names: Sequence[str],
+    y: Axis,
+    finding: Finding,
+    limit: Limit | None,
+    zone: ZoneInfo | None,
+    width: int,
+) -> str:
+    alone = sum(trace.blamed for trace in traces) == 1
+    others = iter(svg.SIBLINGS)
+    colours = [svg.RED if trace.blamed and alone else next(others) for trace in traces]
+    keys = [line_key(name, colour) for name, colour in zip(names, colours, strict=True) if name]
+    if safe_limits := bounds(limit):
+        keys.append(line_key("Safe limit", svg.GREEN, 1.5, "2 3"))
+    if finding.onset:
+        keys.append(line_key("Onset", svg.INK, 1.5, "5 3"))
+    x = Axis.over((x for trace in traces for x in trace.x), "" if zone else UNTIMED, zone=zone)
+    plot = Plot(width, 180, x, y, keys)
+    for trace, colour in sorted(zip(traces, colours, strict=True), key=lambda pair: pair[0].blamed):
+        points = plot.points(trace.x, trace.value)
+        for part in _unbroken(trace.x):
+            if trace.low:
+                low, high = (plot.points(trace.x[part], side[part]) for side in (trace.low, trace.high))
+                plot.behind.append(svg.area(high + low[::-1], colour, 0.16))
+            lone = len(points[part]) == 1
+            thickness = 2 if colour == svg.RED else 1.2
+            plot.parts.append(
+                svg.dot(*points[part][0], colour, 1.5) if lone else svg.line(points[part], colour, thickness)
+            )
+    for bound in safe_limits:
+        plot.level(bound, svg.GREEN, "2 3")
+    for moment in filter(None, (finding.onset, finding.ended)):
+        plot.upright(moment.timestamp(), svg.INK)
+    return plot.svg()
+
+
+def _unbroken(x: Sequence[float]) -> list[slice]:
+    """Stretches with no long gap, so that no line is drawn where nothing was made."""
+    steps = [b - a for a, b in pairwise(x)]
+    longest = 4 * median(steps or [0])
+    cuts = [0, *(i + 1 for i, step in enumerate(steps) if step > longest), len(x)]
+    return [slice(a, b) for a, b in pairwise(cuts)]
+
+
+def bounds(limit: Limit | None) -> list[float]:
+    return [bound for bound in (limit.low, limit.high) if bound is not None] if limit else []
+
+
+def response(bands: Sequence[Band], signal: str, y: Axis, limit: Limit | None, safe: str, width: int) -> str:
+    safe_limits = bounds(limit)
+    keys = [area_key(safe, svg.GREEN_WASH)] if safe_limits else []
+    plot = Plot(
+        width, 162 if keys else 180, Axis.over([*(band.signal for band in bands), *safe_limits], signal), y, keys
+    )
+    low = -math.inf if limit is None or limit.low is None else limit.low
+    high = math.inf if limit is None or limit.high is None else limit.high
+    if safe_limits:
+        plot.shade(low, high, svg.GREEN_WASH)
+    for bound in safe_limits:
+        plot.upright(bound, svg.GREEN, "2 3")
+    points = plot.points((band.signal for band in bands), (band.outcome.estimate for band in bands))
+    plot.parts.append(svg.line(points, svg.RULE, 1.5))
+    for band, (x, middle) in zip(bands, points, strict=True):
+        colour = svg.BLUE if low <= band.signal <= high else svg.RED
+        hint = f"{(percent if y.percent else number)(band.outcome.estimate)} in {whole(band.units)} units"
+        plot.parts.append(svg.line([(x, plot.y(band.outcome.low)), (x, plot.y(band.outcome.high))], colour, 1.2))
+        plot.parts.append(svg.dot(x, middle, colour, 3, title=hint))
+    return plot.svg()
+
+
+def forest(rows: Sequence[EffectRow], title: str, width: int) -> str:
+    keys: list[Key] = [
+        ("Crude", lambda x, y: svg.dot(x, y, svg.MUTED, hollow=True)),
+        ("Adjusted, 95% interval", lambda x, y: line_key("", svg.BLUE)[1](x, y) + svg.dot(x, y, svg.BLUE)),
+    ]
+    values = [0.0, *(v for _, _, crude, adjusted in rows for v in (crude or 0, *(adjusted or ())))]
+    left = min(max(svg.width_of(name) for name, *_ in rows) * 1.06 + 14, width / 3)
+    plot = Plot(width, 32 * len(rows), Axis.over(values, title), None, keys, left)
+    plot.upright(0, svg.MUTED, None, 1)
+    for row, (name, blamed, crude, adjusted) in enumerate(rows):
+        y, colour = plot.top + 32 * row + 14, svg.RED if blamed else svg.BLUE
+        plot.parts.append(svg.label(0, y, name, bold=blamed, room=left - 8))
+        if crude is not None:
+            plot.parts.append(svg.dot(plot.x(crude), y - 6, svg.MUTED, hollow=True, title=number(crude)))
+        if adjusted:
+            estimate, low, high = adjusted
+            plot.parts.append(svg.line([(plot.x(low), y + 4), (plot.x(high), y + 4)], colour, 2))
+            plot.parts.append(svg.dot(plot.x(estimate), y + 4, colour, title=number(estimate)))
+    return plot.svg()

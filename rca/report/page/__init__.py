@@ -1,0 +1,1 @@
+"""What the report says, as blocks that each format lays out."""

@@ -1,0 +1,50 @@
+"""The report's parts, in order."""
+
+from rca.model.run import RunResult
+from rca.report.page import overview
+from rca.report.page.answer import answer, follow_up, totals
+from rca.report.page.blocks import Block, Page, Section, Table, part
+from rca.report.page.case import Case
+from rca.report.page.cleared import cleared, machine_effects
+from rca.report.page.finding import causes, suspects
+from rca.report.page.record import record, window
+from rca.report.words import Words
+
+MOST_QUIET_ANSWERS = 2
+
+
+def build(result: RunResult) -> Page:
+    words = Words(result)
+    cases = [Case(words, diagnosis, evidence) for diagnosis, evidence in result.explained()]
+    blocks: list[Block]
+    if len(cases) == 1:
+        blocks = [answer(cases[0], titled=False), *follow_up(words), *_outcome(cases[0])]
+    else:
+        found = [case for case in cases if case.ranked("cause")]
+        quiet = [case for case in cases if not case.ranked("cause")]
+        blocks = [answer(case, titled=True) for case in found]
+        if len(quiet) > MOST_QUIET_ANSWERS:
+            rows = [[case.name, " ".join(words.answer(case.diagnosis))] for case in quiet]
+            blocks.append(Table(["Outcome", "Answer"], rows))
+        else:
+            blocks += [answer(case, titled=True) for case in quiet]
+        blocks += follow_up(words)
+        blocks += [Section(f"Outcome: {case.name}", _outcome(case), tab=case.name) for case in found]
+        blocks += [Section(f"Outcome: {case.name}", _outcome(case), folded=True) for case in quiet]
+    subtitle = " · ".join(filter(None, ["Root-cause report", window(words), result.timezone * bool(window(words))]))
+    return Page(result.plant, subtitle, words.banner, [*blocks, record(words)])
+
+
+def _outcome(case: Case) -> list[Block]:
+    over_time = part(
+        f"{case.measure} over time", *totals(case), *overview.trend(case), *overview.pareto(case), tab="Trend"
+    )
+    return [
+        *over_time,
+        *overview.the_line(case),
+        *causes(case),
+        *suspects(case),
+        *cleared(case),
+        *machine_effects(case),
+        *overview.ishikawa(case),
+    ]

@@ -1,0 +1,75 @@
+"""What correlates with the outcome and does not cause it, and every machine's effect."""
+
+from rca.model.evidence import Mix
+from rca.model.result import Cleared
+from rca.report.numbers import number, percent
+from rca.report.page.blocks import Block, Cell, Section, Table, Text, part
+from rca.report.page.case import Case
+
+REASONS = {
+    "symptom": "A symptom of {}: it follows it, and adds no harm of its own.",
+    "mediator": "Only passes on the effect of {}. Mend that, and this follows.",
+    "mix": "Gets the harder mix of {}. Like for like, it does no harm.",
+    "shares_units": "Sees the same units as {}, which explains their defects.",
+    "time": "Only moved at the same time as the outcome.",
+    "chance": "No stronger than chance gives in a search this wide.",
+}
+
+
+def cleared(case: Case) -> list[Block]:
+    rows: list[list[Cell]] = [
+        [case.words.subject(item), (number(abs(item.crude_z), 2), abs(item.crude_z)), _reason(case, item)]
+        for item in case.diagnosis.cleared
+    ]
+    blocks: list[Block] = [_mix(case, mix) for mix in case.evidence.mixes]
+    if rows:
+        note = "Raw link: how strongly it goes with the outcome before any adjustment, in standard errors."
+        blocks = [Table(["Cleared", "Raw link", "Why it is not the cause"], rows), Text(note, "note"), *blocks]
+    return part("Looks guilty, but is not", *blocks, tab="Cleared")
+
+
+def _reason(case: Case, item: Cleared) -> str:
+    return REASONS[item.reason].format(case.words.node(item.because_of) if item.because_of else "another cause")
+
+
+def _mix(case: Case, mix: Mix) -> Section:
+    seems, really = ("worse", "better") if mix.looks_worse else ("better", "worse")
+    title = f"{mix.machine} only looks {seems}"
+    if mix.reversal:
+        title = f"Simpson reversal: {mix.machine} looks {seems}, and is {really}"
+    text = f"In total it shows {case.mean(mix.here.mean)}, against {case.mean(mix.others.mean)} on its siblings."
+    if mix.breakdown is None:
+        return Section(title, [Text(f"{text} Among comparable units it is {really}.")], "unsure")
+    name = case.words.node(mix.breakdown.node)
+    rows: list[list[Cell]] = [
+        [
+            stratum.level,
+            (percent(share := stratum.here.units / max(mix.here.units, 1)), share),
+            (case.brief(stratum.here), stratum.here.mean),
+            (case.brief(stratum.others), stratum.others.mean),
+        ]
+        for stratum in mix.breakdown.strata
+    ]
+    table = Table([name, "Share of its units", mix.machine, "Siblings"], rows)
+    return Section(title, [Text(f"{text} But it gets a different mix of {name}. Compare row by row:"), table], "unsure")
+
+
+def machine_effects(case: Case) -> list[Block]:
+    tallies = {(step, group.name): group.tally for step, groups in case.evidence.machines.items() for group in groups}
+    rows: list[list[Cell]] = []
+    for effect in case.diagnosis.effects:
+        if effect.factor == "machine" and (tally := tallies.get((effect.step, effect.machine or ""))):
+            interval = f"{case.effect(effect.low)[0]} to {case.effect(effect.high)[0]}"
+            rows.append(
+                [
+                    effect.machine or "",
+                    *case.tally_cells(tally),
+                    case.effect(effect.crude),
+                    case.effect(effect.adjusted),
+                    ("–" if effect.adjusted is None else interval, effect.low),
+                    effect.reason or case.adjusted_for(effect.adjusted_for),
+                ]
+            )
+    table = Table(["Machine", *case.tally_heads, "Crude", "Adjusted", "95% interval", "Adjusted for"], rows)
+    note = f"Differences from the siblings, in {case.effect_unit}. report.xlsx also has each signal on each machine."
+    return part("Every machine against its siblings", table, Text(note, "note"), folded=True)

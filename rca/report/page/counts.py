@@ -1,0 +1,81 @@
+"""A finding's raw counts, and its is / is-not table."""
+
+from rca.model.evidence import Count, FindingEvidence, Stratum, Tally
+from rca.model.result import Finding
+from rca.report.page.blocks import Block, Cell, Table, Text, part
+from rca.report.page.case import Case
+from rca.report.words import listed
+
+PERIODS = {"all": "", "before": "before the onset", "during": "since the onset", "after": "after it ended"}
+
+
+def _places(case: Case, finding: Finding, evidence: FindingEvidence) -> dict[str, str]:
+    words = case.words
+    if evidence.within_limit and finding.limit:
+        here, elsewhere = f"{words.subject(finding)}, {words.beyond(finding.limit)}", "within the safe range"
+    elif finding.level is not None:
+        here, elsewhere = words.subject(finding), "all others"
+    else:
+        here, elsewhere = finding.machine or "all units", "other machines"
+    partner = words.subject(finding.only_with) if finding.only_with else ""
+    with_it = f"{here} with {partner}" if partner else here
+    return {"here": with_it, "alone": f"{here} without {partner}", "elsewhere": elsewhere}
+
+
+def _period(finding: Finding, cell: Count) -> str:
+    return "while it lasted" if finding.ended and cell.period == "during" else PERIODS[cell.period]
+
+
+def hit(cell: Count) -> bool:
+    return cell.place == "here" and cell.period in ("during", "all")
+
+
+def raw_counts(case: Case, finding: Finding, evidence: FindingEvidence) -> list[Block]:
+    words, places = case.words, _places(case, finding, evidence)
+    rows: list[list[Cell]] = [
+        [", ".join(filter(None, [places[cell.place], _period(finding, cell)])), *case.tally_cells(cell.tally)]
+        for cell in evidence.cells
+    ]
+    split = "the units in the window"
+    if finding.onset:
+        moments = " and ".join(words.time(moment, exact=True) for moment in (finding.onset, finding.ended) if moment)
+        traced = finding.step and words.result.scope.traced
+        split = f"all the units analysed, split at {moments}" + f" by when they entered {finding.step}" * bool(traced)
+    note = f"To check against the MES: {split}. A unit counts once, by its first result."
+    marked = [index for index, cell in enumerate(evidence.cells) if hit(cell)]
+    return part("Raw counts", Table(["Units", *case.tally_heads], rows, marked), Text(note, "note"))
+
+
+def is_and_is_not(case: Case, finding: Finding, evidence: FindingEvidence) -> list[Block]:
+    words, places = case.words, _places(case, finding, evidence)
+    cells: dict[tuple[str, str], Tally] = {(cell.place, cell.period): cell.tally for cell in evidence.cells}
+    now = "during" if finding.onset else "all"
+    if (struck := cells.get(("here", now))) is None:
+        return []
+    here, rows, unsure = f"{places['here']}: {case.mean(struck.mean)}", [], []
+    blamed = finding.machine if finding.level is None else finding.level
+    others = [f"{group.name}: {case.mean(group.tally.mean)}" for group in evidence.siblings if group.name != blamed]
+    if evidence.within_limit and (rest := cells.get(("elsewhere", now))):
+        rows.append(["What", here, f"{places['elsewhere']}: {case.mean(rest.mean)}"])
+    elif blamed and others:
+        rows.append(["Machine" if finding.level is None else "What", here, listed(others, 5)])
+    elif len(others) > 1:
+        rows.append(["Machine", listed(others, 5), "tied to one machine"])
+    if finding.only_with and (alone := cells.get(("alone", now))):
+        rows.append(["With", words.subject(finding.only_with), f"without it: {case.mean(alone.mean)}"])
+    if finding.onset:
+        quiet = [f"{p}: {case.mean(cells['here', p].mean)}" for p in ("before", "after") if ("here", p) in cells]
+        rows.append(["Time", f"{words.when(finding)}: {case.mean(struck.mean)}", listed(quiet)])
+    else:
+        rows.append(["Time", "throughout", "tied to a date"])
+
+    def levels(strata: list[Stratum]) -> str:
+        shown = [f"{s.level}: {case.mean(s.here.mean)} against {case.mean(s.others.mean)}" for s in strata]
+        return "; ".join(shown) or "–"
+
+    for breakdown in evidence.breakdowns:
+        raised, level = ([s for s in breakdown.strata if s.raised is answer] for answer in (True, False))
+        rows.append([words.node(breakdown.node), levels(raised), levels(level)])
+        unsure += [stratum.level for stratum in breakdown.strata if stratum.raised is None]
+    note = f"{case.measure}, as counted." + f" Too few units to say: {listed(unsure)}." * bool(unsure)
+    return part("Is / is not", Table(["", "Is", "Is not"], rows, sortable=False), Text(note, "note"))

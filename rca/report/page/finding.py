@@ -1,0 +1,202 @@
+"""One finding, so that it can be checked by eye."""
+
+from functools import partial
+
+from rca.model.evidence import FindingEvidence
+from rca.model.result import Edge, Effect, Finding
+from rca.report.draw import charts
+from rca.report.draw.plot import Axis
+from rca.report.numbers import duration, number, percent, whole
+from rca.report.page.action import confirmation, containment
+from rca.report.page.answer import cost
+from rca.report.page.blocks import Block, Cell, Facts, Figure, Section, Table, Text, beside, part
+from rca.report.page.case import Case
+from rca.report.page.counts import hit, is_and_is_not, raw_counts
+from rca.report.page.overview import path
+from rca.report.words import SUMMARIES, Words, listed, sentence
+
+CHALLENGES = {"placebo": "Placebo", "held_out": "Held-out time", "confounding": "Hidden factor"}
+METHODS = {
+    "granger": "moves first (Granger test)",
+    "anm": "shape of the scatter (ANM)",
+    "independence": "travels with the unit (independence test)",
+    "declared": "declared in the config",
+}
+MOST_LINKS, MOST_MACHINES = 12, 16
+
+
+def causes(case: Case) -> list[Block]:
+    return [
+        Section(
+            f"Cause {rank}: {case.words.subject(finding)}", _details(case, rank, finding, evidence), tab=f"Cause {rank}"
+        )
+        for rank, finding, evidence in case.ranked("cause")
+    ]
+
+
+def suspects(case: Case) -> list[Block]:
+    rows: list[list[Cell]] = []
+    details = []
+    for rank, finding, evidence in case.ranked("suspect"):
+        loss = finding.avoidable
+        size = whole if case.diagnosis.loss_unit != "mean" else number
+        raw = next((case.brief(cell.tally) for cell in evidence.cells if hit(cell)), "–")
+        avoidable = (f"{size(loss.estimate)} ({size(loss.low)} to {size(loss.high)})", loss.estimate) if loss else "–"
+        rows.append(
+            [f"{rank}. {case.words.claim(finding)}", raw, avoidable, (chance(finding.p_value), finding.p_value)]
+        )
+        if evidence.traces:
+            title = f"Suspect {rank}: {case.words.subject(finding)}"
+            details.append(Section(title, _details(case, rank, finding, evidence), folded=True, on_paper=False))
+    note = (
+        "These stood out, but a search this wide finds such things by chance. The p-value allows for the search; "
+        "the losses do not, so they are likely too high."
+    )
+    table = Table(["Suspect", f"{case.measure} where exposed", "Avoidable, if real", "p-value"], rows)
+    return part("Suspects, not proven", table, Text(note, "note"), *details, tab="Suspects")
+
+
+def chance(p_value: float | None) -> str:
+    return "<0.001" if p_value is not None and p_value < 0.001 else number(p_value, 2)
+
+
+def _details(case: Case, rank: int, finding: Finding, evidence: FindingEvidence) -> list[Block]:
+    words, onset = case.words, ""
+    if finding.onset:
+        onset = sentence(words.when(finding))
+        if finding.onset_low and finding.onset_high:
+            onset += (
+                f" It most likely began between {words.time(finding.onset_low)} and {words.time(finding.onset_high)}."
+            )
+    facts = [
+        ("Finding", words.standing(case.diagnosis, rank - 1)),
+        ("Loss", f"{words.loss(case.diagnosis, finding)} {cost(words, evidence)}".strip()),
+        ("Onset", onset),
+        ("Logged nearby", "; ".join(map(words.event, evidence.events))),
+        ("Path", path(case, finding)),
+        ("Only with", words.subject(finding.only_with) if finding.only_with else ""),
+        ("Twins", listed([words.subject(twin) for twin in finding.twins], 10)),
+    ]
+    return [
+        Facts([(label, text) for label, text in facts if text]),
+        *beside(raw_counts(case, finding, evidence), is_and_is_not(case, finding, evidence)),
+        *beside(_over_time(case, finding, evidence), _response(case, finding, evidence)),
+        *beside(_effects(case, finding), _challenges(case, finding)),
+        *_links(words, finding),
+        *containment(words, finding, evidence.containment),
+        *confirmation(case, finding, evidence.trial),
+    ]
+
+
+def _signal(words: Words, finding: Finding, summary: str) -> str:
+    unit = "s" if finding.factor == "wait" else words.display(finding.node).unit
+    which = f", {SUMMARIES[summary]}" if summary in SUMMARIES else ""
+    return f"{words.factor(finding.step, finding.factor)}{which}" + (f" ({unit})" if unit else "")
+
+
+def _over_time(case: Case, finding: Finding, evidence: FindingEvidence) -> list[Block]:
+    if not (traces := evidence.traces):
+        return []
+    values = [value for trace in traces for value in (*trace.value, *trace.low, *trace.high)]
+    if evidence.summary is None:
+        title, limit, y = f"{case.measure} over time", None, case.axis(values)
+        names = [trace.name or ("" if trace.blamed else "all others") for trace in traces]
+        note = "By the time at which the units passed this step."
+    else:
+        title, limit = "The signal over time", finding.limit
+        y = Axis.over([*values, *charts.bounds(limit)], _signal(case.words, finding, evidence.summary))
+        names = [trace.name or "" for trace in traces]
+        note = "Lines: the median unit." + " Shading: the middle 80% of units." * any(trace.low for trace in traces)
+    spans = "; ".join(
+        f"{name or 'all units'} from {number(trace.value[0])} to {number(trace.value[-1])}"
+        for name, trace in zip(names, traces, strict=True)
+    )
+    draw = partial(charts.over_time, traces, names, y, finding, limit, case.zone)
+    return part(title, Figure(draw, f"{y.title} over time: {spans}."), Text(note, "note"))
+
+
+def _response(case: Case, finding: Finding, evidence: FindingEvidence) -> list[Block]:
+    if not (bands := evidence.bands):
+        return []
+    signal, limit = _signal(case.words, finding, evidence.summary or ""), finding.limit
+    y = case.axis(value for band in bands for value in (band.outcome.low, band.outcome.high))
+    safe = f"Safe: {case.words.within(limit.model_copy(update={'summary': 'mean'}))}" if limit else ""
+    points = "; ".join(f"{case.mean(band.outcome.estimate)} at {number(band.signal)}" for band in bands)
+    figure = Figure(partial(charts.response, bands, signal, y, limit, safe), f"{y.title} against {signal}: {points}.")
+    note = f"Units{f' of {finding.machine}' * bool(finding.machine)} in groups, as counted, with 95% intervals."
+    return part(f"{case.measure} against the signal", figure, Text(note, "note"))
+
+
+def _effects(case: Case, finding: Finding) -> list[Block]:
+    of_step = [effect for effect in case.diagnosis.effects if effect.step == finding.step]
+    effects = [e for e in of_step if e.factor == finding.factor] or [e for e in of_step if e.factor == "machine"]
+    effects = sorted(sorted(effects, key=lambda e: e.machine != finding.machine)[:MOST_MACHINES], key=effects.index)
+    if not effects:
+        return []
+    words, scale = case.words, case.effect_scale
+    ours = next((effect for effect in effects if effect.machine == finding.machine), effects[0])
+
+    def row(effect: Effect) -> charts.EffectRow:
+        adjusted = None
+        if effect.adjusted is not None and effect.low is not None and effect.high is not None:
+            adjusted = (scale * effect.adjusted, scale * effect.low, scale * effect.high)
+        crude = None if effect.crude is None else scale * effect.crude
+        return effect.machine or effect.step, effect.machine == finding.machine, crude, adjusted
+
+    what = "using each machine rather than its siblings"
+    if ours.change is not None:
+        size = words.quantity(finding.node, ours.change, 2)
+        same = all(effect.change == ours.change for effect in effects)
+        what = f"raising {words.factor(ours.step, ours.factor)} by {size}" + f" (on {ours.machine})" * (not same)
+    note = f"The effect of {what}. Adjusted compares units that are alike in {case.adjusted_for(ours.adjusted_for)}."
+    note += "".join(f" No adjusted effect for {e.machine or e.step}: {e.reason}." for e in effects[:4] if e.reason)
+    alt = "; ".join(
+        f"{e.machine or e.step}: crude {case.effect(e.crude)[0]}, adjusted {case.effect(e.adjusted)[0]}"
+        for e in effects
+    )
+    draw = partial(charts.forest, [row(effect) for effect in effects], sentence(case.effect_unit)[:-1])
+    return part("Effect on each machine", Figure(draw, f"Effects in {case.effect_unit}. {alt}."), Text(note, "note"))
+
+
+def _challenges(case: Case, finding: Finding) -> list[Block]:
+    passed = finding.verdict == "cause"
+    searched = f" for {whole(case.diagnosis.searched)} comparisons" if case.diagnosis.searched else " for the search"
+    rows = [
+        [
+            "Chance",
+            "passed" if passed else "not passed",
+            f"p-value {chance(finding.p_value)}, after allowing{searched}.",
+        ]
+    ]
+    verdicts = {True: "passed", False: "failed", None: "not possible"}
+    rows += [[CHALLENGES[c.name], verdicts[c.passed], c.text] for c in finding.challenges]
+    note = Text(
+        f"The loss is adjusted for {case.adjusted_for(finding.adjusted_for)}." * bool(finding.adjusted_for), "note"
+    )
+    return part("Attempts to refute it", Table(["Test", "Result", "Detail"], rows, sortable=False), note)
+
+
+def _links(words: Words, finding: Finding) -> list[Block]:
+    """The links along the finding's path, and those that touch its root."""
+    on_path = {finding.node, *finding.path}
+
+    def row(edge: Edge, settled: bool) -> list[Cell]:
+        link = f"{words.node(edge.cause)} {'→' if settled else '↔'} {words.node(edge.effect)}"
+        return [
+            link,
+            METHODS[edge.method] if settled else "linked; the direction is undecided",
+            (duration(edge.lag_seconds) if edge.lag_seconds else "–", edge.lag_seconds),
+            (percent(edge.strength), edge.strength),
+            (chance(edge.p_value), edge.p_value),
+        ]
+
+    result = words.result
+    edges = [*((edge, True) for edge in result.edges), *((edge, False) for edge in result.undecided)]
+    inside = [pair for pair in edges if {pair[0].cause, pair[0].effect} <= on_path]
+    around = [pair for pair in edges if finding.node in (pair[0].cause, pair[0].effect) and pair not in inside]
+    rows = [row(*pair) for pair in (inside + around)[:MOST_LINKS]]
+    table = Table(
+        ["Link", "Evidence", "Lag", "Variation explained", "p-value"], rows, range(len(inside) * bool(around))
+    )
+    note = Text("Highlighted links lie on the path." * bool(inside and around), "note")
+    return part("What drives what", table, note)

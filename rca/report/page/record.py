@@ -1,0 +1,74 @@
+"""The data used and left out, the assumptions, and what reproduces the run."""
+
+from collections import defaultdict
+
+from rca.report.numbers import counted, number, whole
+from rca.report.page.blocks import Block, Cell, Facts, Section, Table, Text, part
+from rca.report.words import Words, listed
+
+MOST_LOADS = 200
+
+
+def window(words: Words) -> str:
+    scope = words.result.scope
+    return f"{words.time(scope.first, True)} to {words.time(scope.last, True)}" if scope.first and scope.last else ""
+
+
+def reproduction(words: Words) -> list[tuple[str, str]]:
+    result, request = words.result, words.result.request
+    bounds = {"since": request.since, "until": request.until, "normal since": request.normal_since}
+    bounds["normal until"] = request.normal_until
+    asked = [f"{name} {time.astimezone(words.zone).isoformat()}" for name, time in bounds.items() if time]
+    asked += [f"{name} {', '.join(x)}" for name, x in (("outcomes", request.outcomes), ("steps", request.steps)) if x]
+    asked += [f"where {column}={label}" for column, label in request.where.items()]
+    return [
+        ("Version", result.version),
+        ("Config hash", result.config_hash),
+        ("Asked for", "; ".join(asked) or "all the data"),
+        ("Time zone", result.timezone),
+    ]
+
+
+def record(words: Words) -> Section:
+    result, scope = words.result, words.result.scope
+    baseline = f" from {words.time(scope.baseline_first, True)}" if scope.baseline_first else ""
+    refused = sum(load.refused for load in result.loads)
+    loaded = f"{counted(sum(load.rows for load in result.loads), 'row')} in {counted(len(result.loads), 'load')}"
+    used = [
+        ("Window", ", ".join(filter(None, [counted(scope.units, "unit"), window(words)]))),
+        ("Baseline", f"{counted(scope.baseline_units, 'earlier unit')}{baseline}" * bool(scope.baseline_units)),
+        ("Newest data", words.time(result.newest_data, True) if result.newest_data else ""),
+        ("Loaded", (loaded + f"; {counted(refused, 'row')} refused" * bool(refused)) * bool(result.loads)),
+        *(("Note", note) for note in result.notes),
+    ]
+    by_reason = defaultdict(list)
+    for item in result.left_out:
+        by_reason[item.reason].append(item.name)
+    left_out: list[list[Cell]] = [[listed(names, 200), reason] for reason, names in by_reason.items()]
+    loads: list[list[Cell]] = [
+        [load.source, load.kind, (whole(load.rows), load.rows), (whole(load.refused), load.refused)]
+        for load in result.loads[-MOST_LOADS:]
+    ]
+    assumptions = [
+        "Only what was recorded can be named. Something unrecorded that moves both a signal and the outcome would "
+        "make that signal look guilty; only a trial rules that out.",
+        "Nothing acts backwards in time or up the line, and the config's knowledge is right.",
+        f"Always adjusted for and never blamed: {listed([words.node(node) for node in scope.given])}."
+        * bool(scope.given),
+        "Units of one batch are not taken as independent." * scope.batches,
+        f"On a healthy line, a run has a {number(100 * scope.false_alarm_rate)}% chance of naming any cause. "
+        "Ranges in brackets are 95% intervals.",
+    ]
+    which = f"The last {MOST_LOADS} loads" if len(result.loads) > MOST_LOADS else "Loads"
+    blocks: list[Block] = [
+        Facts([(label, text) for label, text in used if text]),
+        *part(
+            f"Left out: {counted(len(result.left_out), 'column')}",
+            Table(["Name", "Reason"], left_out),
+            folded=len(result.left_out) > 8,
+        ),
+        *part("Assumptions", *map(Text, assumptions)),
+        *part("To reproduce this run", Facts(reproduction(words))),
+        *part(which, Table(["Source", "Kind", "Rows", "Refused"], loads), folded=True),
+    ]
+    return Section("Data and assumptions", blocks, tab="Data")

@@ -1,0 +1,116 @@
+"""`report.xlsx`, and `containment.csv` where the serials are too many for it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from io import BytesIO
+from typing import Any
+
+import polars as pl
+from xlsxwriter import Workbook
+
+from rca.model.run import RunResult
+from rca.report.page.record import reproduction, window
+from rca.report.words import Words, headline
+
+MOST_SERIALS = 100_000  # Excel's limit is ten times this, but writing so many would take a minute
+Rows = Iterable[Sequence[Any]]
+
+FINDINGS = {
+    **{"Outcome": 14, "Rank": 7, "Verdict": 9, "Finding": 60, "Step": 12, "Machine": 12, "Factor": 16, "Level": 12},
+    **{"Avoidable": 12, "Low": 9, "High": 9, "Loss in": 9, "Cost": 10, "Onset": 19, "Earliest onset": 19},
+    **{"Latest onset": 19, "Ended": 19, "Safe from": 11, "Safe to": 10, "p-value": 10, "Path": 40, "Twins": 30},
+    "State": 20,
+}
+EFFECTS = {
+    **{"Outcome": 14, "Step": 12, "Machine": 12, "Factor": 18, "For a rise of": 14, "Crude": 12, "Adjusted": 12},
+    **{"Low": 12, "High": 12, "Adjusted for": 50, "Why not adjusted": 30},
+}
+SERIALS = {"Outcome": 14, "Cause": 28, "Serial": 20, "Status": 11, "Exposed at": 19}
+
+
+def workbook(result: RunResult) -> dict[str, bytes]:
+    """The files, by name."""
+    words, serials, buffer = Words(result), _serials(result), BytesIO()
+    cut = serials.height > MOST_SERIALS
+    overflow = [[f"These are the first {MOST_SERIALS:,} of {serials.height:,} serials. containment.csv has them all."]]
+    with Workbook(buffer, {"in_memory": True, "nan_inf_to_errors": True}) as book:
+        banner = [[words.banner]] * bool(words.banner)
+        _sheet(book, "Findings", FINDINGS, _findings(words), banner)
+        _sheet(book, "Effects", EFFECTS, _effects(result))
+        _sheet(book, "Containment", SERIALS, serials.head(MOST_SERIALS).iter_rows(), overflow * cut)
+        _sheet(book, "Left out", {"Name": 30, "Reason": 70}, ((item.name, item.reason) for item in result.left_out))
+        about = [("Plant", result.plant), ("Window", window(words)), *reproduction(words)]
+        _sheet(
+            book, "Run", {"Item": 14, "Value": 120}, [*(("Answer", x) for x in headline(result).splitlines()), *about]
+        )
+    files = {"report.xlsx": buffer.getvalue()}
+    if cut:
+        # A CSV cannot mark a cell as text, so what a spreadsheet would run as a formula gets an apostrophe.
+        inert = serials.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'$1"))
+        files["containment.csv"] = inert.write_csv(include_bom=False, datetime_format="%Y-%m-%d %H:%M:%S").encode(
+            "utf-8-sig"
+        )
+    return files
+
+
+def _sheet(
+    book: Workbook, name: str, widths: dict[str, int], rows: Rows, notices: Sequence[Sequence[str]] = ()
+) -> None:
+    sheet = book.add_worksheet(name)
+    bold, time = book.add_format({"bold": True}), book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+    for column, width in enumerate(widths.values()):
+        sheet.set_column(column, column, width)
+    line = top = len(notices)
+    for line, row in enumerate([*notices, list(widths), *rows]):
+        for column, value in enumerate(row):
+            if isinstance(value, str):
+                if value.startswith("<r>") and value.endswith("</r>"):  # xlsxwriter would take it for its own markup
+                    sheet.write_rich_string(line, column, value[0], value[1], value[2:])
+                elif value:
+                    sheet.write_string(line, column, value, bold if line <= top else None)
+            elif isinstance(value, datetime):
+                sheet.write_datetime(line, column, value, time)
+            elif value is not None:
+                sheet.write_number(line, column, value)
+    sheet.freeze_panes(top + 1, 0)
+    sheet.autofilter(top, 0, line, len(widths) - 1)
+
+
+def _findings(words: Words) -> Iterator[Sequence[Any]]:
+    for diagnosis, evidence in words.result.explained():
+        for index, (f, more) in enumerate(zip(diagnosis.findings, evidence.findings, strict=True)):
+            times = (f.onset, f.onset_low, f.onset_high, f.ended)
+            yield (
+                *(diagnosis.name, index + 1, f.verdict, words.claim(f), f.step, f.machine, f.factor, f.level),
+                *((f.avoidable.estimate, f.avoidable.low, f.avoidable.high) if f.avoidable else [None] * 3),
+                *(diagnosis.loss_unit, more.cost.estimate if more.cost else None),
+                *(time and time.astimezone(words.zone).replace(tzinfo=None, microsecond=0) for time in times),
+                *((f.limit.low, f.limit.high) if f.limit else [None] * 2),
+                *(f.p_value, " → ".join(f.path), "; ".join(map(words.subject, f.twins))),
+                words.standing(diagnosis, index),
+            )
+
+
+def _effects(result: RunResult) -> Iterator[Sequence[Any]]:
+    for diagnosis in result.outcomes:
+        for e in diagnosis.effects:
+            figures = (e.change, e.crude, e.adjusted, e.low, e.high)
+            yield diagnosis.name, e.step, e.machine, e.factor, *figures, ", ".join(e.adjusted_for), e.reason
+
+
+def _serials(result: RunResult) -> pl.DataFrame:
+    words, types = Words(result), {"unit": pl.String, "status": pl.String, "entered": pl.Float64}
+    entered = (pl.col("entered").fill_nan(None).floor() * 1000).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
+    frames = [
+        pl.DataFrame(dict(more.containment.serials), schema=types).select(
+            pl.lit(diagnosis.name, pl.String).alias("Outcome"),
+            pl.lit(words.subject(finding)).alias("Cause"),
+            pl.col("unit").alias("Serial"),
+            pl.col("status").alias("Status"),
+            entered.dt.convert_time_zone(result.timezone).dt.replace_time_zone(None).alias("Exposed at"),
+        )
+        for diagnosis, evidence in result.explained()
+        for finding, more in zip(diagnosis.findings, evidence.findings, strict=True)
+        if more.containment
+    ]
+    return pl.concat(frames) if frames else pl.DataFrame()
