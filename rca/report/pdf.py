@@ -43,7 +43,14 @@ def _block(block: Block, width: int) -> dict[str, Any]:
         case Table():
             rows = [[printable(_text(cell)) for cell in row] for row in block.rows]
             heads = [printable(head) for head in block.heads]
-            return {"kind": "table", "heads": heads, "rows": rows, "numeric": block.numeric, "marked": [*block.marked]}
+            return {
+                "kind": "table",
+                "shares": _shares(rows, block.numeric),
+                "heads": heads,
+                "rows": rows,
+                "numeric": block.numeric,
+                "marked": [*block.marked],
+            }
         case Figure():
             return {"kind": "figure", "svg": block.draw(width), "alt": printable(block.alt)}
         case Columns():
