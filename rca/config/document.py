@@ -30,7 +30,7 @@ class Document:
             ) from None
         except (yaml.YAMLError, RecursionError):
             raise ConfigError(f"{path}: this is not a config. `rca init FILE...` drafts one from exports.") from None
-        self.data = self._plain(root, ()) if root else None
+        self.data: Any = self._plain(root, ()) if root else None
 
     def where(self, place: Place) -> str:
         line = next((self._lines[place[:n]] for n in range(len(place), 0, -1) if place[:n] in self._lines), None)

@@ -43,7 +43,7 @@ def _split(time: Ints, once_each: bool) -> Floats:
     if once_each and not len(back) and len(time) % 2 == 0 and (time[::2] == time[1::2]).all():
         return np.arange(len(time)) % 2.0
     if len(leaps) == 1 and (len(back) == 1 or not (steps > _HALF_HOUR).any()):
-        return (np.arange(len(time)) > leaps[0]) * 1.0
+        return np.where(np.arange(len(time)) > leaps[0], 1.0, 0.0)
     if len(back) == 1 and (once_each or steps[back[0]] < -_HALF_HOUR / 3):
-        return (np.arange(len(time)) > back[0]) * 1.0
+        return np.where(np.arange(len(time)) > back[0], 1.0, 0.0)
     return np.full(len(time), np.nan)

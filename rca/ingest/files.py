@@ -3,19 +3,21 @@
 import csv
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
 
 import polars as pl
 
-from rca.ingest.delimited import Delimited, open_text
+from rca.ingest import layouts
+from rca.ingest.delimited import Delimited, open_text, read_line
 from rca.ingest.header import LINE, column_names
 from rca.model.errors import DataError
 from rca.model.source import Source
 
 BATCH_CELLS = 12_000_000
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,24 @@ def open_rows(path: Path, source: Source, name: str) -> Iterator[Rows]:
     with _explained(name):
         with path.open("rb") as file:
             magic = file.read(4)
-        if magic == b"PAR1":
-            yield Rows(_parquet(path, name))
-        else:
+        if source.layout in ("influx", "qdas"):
             with open_text(path, source) as text:
-                table = Delimited(text, source, name)
-                yield Rows(table.batches(), table.separator != ";")
+                lines = iter(lambda: read_line(text, name), "")
+                yield Rows((layouts.influx if source.layout == "influx" else layouts.qdas)(lines, name))
+            return
+        with ExitStack() as stack:
+            if magic == b"PAR1":
+                rows = Rows(_parquet(path, name))
+            elif magic in (_ZIP, _OLD_EXCEL):
+                from rca.ingest import workbook
+
+                if magic == _ZIP:
+                    workbook.refuse_if_huge(path, name)
+                rows = Rows(workbook.sheets(path, source, name))
+            else:
+                table = Delimited(stack.enter_context(open_text(path, source)), source, name)
+                rows = Rows(table.batches(), table.separator != ";")
+            yield Rows(layouts.pairs(rows.batches, name), rows.point_is_usual) if source.layout == "pairs" else rows
 
 
 @contextmanager

@@ -37,6 +37,10 @@ def find_header(rows: Sequence[Row], source: Source) -> tuple[int, tuple[int, in
     wide = [index for index, cells in enumerate(filled) if len(cells) >= usual]
     if source.header_row:
         index = min(source.header_row, len(rows)) - 1
+    elif source.layout == "pairs":  # the row above the first that holds a time
+        timed = (row for row, cells in enumerate(filled) if len(cells) > 1 and re.search(r"\d:\d\d", cells[0]))
+        index = max(next(timed, 1) - 1, 0)
+        return index, (0, len(rows[index]))
     elif max(found) > 1:
         index = max(range(len(rows)), key=lambda row: (found[row], row in wide))
     else:

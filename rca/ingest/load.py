@@ -50,6 +50,8 @@ def ingest(plant: Plant, progress: Progress = lambda _: None, rebuild: bool = Fa
             for number, file in enumerate(files, start=1):
                 progress(f"Loading {file.name}" + f" ({number} of {len(files)})" * (len(files) > 1))
                 _load_file(plant, file, writer, progress)
+            for source in (source for source in plant.sources if source.url):
+                _load_query(plant, source, writer, progress)
             _set_aside(plant, writer, progress)
             writer.finish(names, split)
     require_columns(plant, store)
@@ -113,6 +115,33 @@ def _load_file(plant: Plant, file: _File, writer: Writer, progress: Progress) ->
         is_reread = old.digest == digest and not _is_wanted(plant, old)
         if is_reread or (old.settings == file.settings and _replaces(entry, old)):
             writer.drop(old)
+
+
+def _load_query(plant: Plant, source: Source, writer: Writer, progress: Progress) -> None:
+    """Rows older than the lookback are read once. The newer ones are read each time, and replace the last reading."""
+    from rca.ingest import database
+
+    name, settings = (
+        f"{source.kind} query on {(source.url or '').rpartition('@')[2].partition('?')[0]}",
+        _settings(plant, source),
+    )
+    progress(f"Loading {name}")
+    last = next((e for e in reversed(writer.entries) if e.settings == settings and e.digest == "recent"), None)
+    low = last.stamp if last else ""
+    with database.opened(source, plant.path.parent, name) as query:
+        high = query.settled_before()
+        has_moved = high and (not low or (high[:4] == low[:4] and database.value_of(high) > database.value_of(low)))
+        stretches = [("settled", low, high), ("recent", high, "")] if has_moved else [("recent", low, "")]
+        entries = []
+        for stretch, start, end in stretches:
+            entries.append(writer.begin(source.kind, name, settings, start, stretch))
+            _read(plant, source, writer, entries[-1], Rows(query.batches(start, end)), progress)
+    if last:
+        for entry in entries:
+            writer.keep_ranks(entry, [last])
+        # Rows that the database has purged meanwhile stay in the store.
+        if not last.oldest or any(entry.oldest and entry.oldest <= last.oldest for entry in entries):
+            writer.drop(last)
 
 
 def _read(plant: Plant, source: Source, writer: Writer, entry: Entry, rows: Rows, progress: Progress) -> None:

@@ -1,0 +1,216 @@
+"""What is wrong with a plant's data, found before any analysis."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from rca.ingest.outline import step_pairs
+from rca.model.arrays import Floats
+from rca.model.errors import did_you_mean
+from rca.model.names import is_listed
+from rca.model.plant import Plant
+from rca.model.series import Machine, Readings
+from rca.segment.gaps import with_gaps
+from rca.segment.tags import ambient_tags, step_machines
+from rca.store import Store
+
+RECENT = 30 * 86400  # seconds of data to look at, so that years of history take no longer
+HOUR = 3600
+_ZONE_ADVICE = "Check each source's `timezone` and `clock_offset`."
+
+
+@dataclass
+class Checkup:
+    warnings: list[str] = field(default_factory=list)
+    coverage: dict[str, dict[str, float]] = field(default_factory=dict)  # by node, then by tag
+    is_partial: bool = False
+
+
+def checkup(plant: Plant, store: Store) -> Checkup:
+    span = store.span()
+    newest = min(span[1], time.time() + 86400) if span else 0.0
+    since = newest - RECENT if span and span[0] < newest - RECENT else None
+    found = Checkup(is_partial=since is not None)
+    for source, reason, rows, line, text in store.refused().iter_rows():
+        found.warnings.append(f"{source}: {_count(rows, 'row')} refused: {reason}. Line {line}: {text[:120]}")
+    outcomes = [name for outcome in plant.outcomes for name in outcome.any_of or (outcome.name,)]
+    route, units = (
+        store.route(since),
+        store.units(since, columns=[c for c in store.columns("units") if is_listed(c, outcomes)]),
+    )
+    if plant.kind == "traced":
+        found.warnings += [*_route(plant, route), *_units(route, units, store.genealogy())]
+    found.warnings += _labels(plant, units)
+    found.warnings += _clocks(plant, store)
+    _signals(plant, store, route, since, found)
+    return found
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _some(names: Iterable[str]) -> str:
+    names = sorted(names)
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+
+
+def _route(plant: Plant, route: pl.DataFrame) -> Iterator[str]:
+    steps = {step.name: step for step in plant.steps}
+    visited = dict(route.group_by("step").agg(pl.col("machine").drop_nulls().unique()).sort("step").iter_rows())
+    for name, machines in visited.items():
+        if name not in steps:
+            yield f"The route has a step '{name}' that the config lacks. {did_you_mean(name, steps)}"
+        elif steps[name].machines and (unknown := set(machines) - set(steps[name].machines)):
+            yield f"At {name}, the route has machines that the config lacks: {_some(unknown)}."
+    for step in plant.steps:
+        if step.name not in visited:
+            yield f"No unit passed the step {step.name}."
+        elif idle := set(step.machines) - set(visited[step.name]):
+            yield f"At {step.name}, no unit was on {_some(idle)}."
+    passed = {(step, later): units for step, later, units in step_pairs(route).iter_rows()}
+    for name in steps:
+        for before in plant.before(name):
+            against, along = passed.get((name, before), 0), passed.get((before, name), 0)
+            if against > 0.05 * (against + along):
+                share = against / (against + along)
+                yield f"{share:.0%} of units reach {name} before {before}, against the order of `steps`."
+
+
+def _units(route: pl.DataFrame, units: pl.DataFrame, links: pl.DataFrame) -> Iterator[str]:
+    linked = {*links["parent"], *links["child"]}
+    routed = set(route["unit"])
+    tested = set(units.filter(pl.any_horizontal(False, pl.exclude("unit", "time", "batch").is_not_null()))["unit"])
+    if stray := tested - routed - linked:
+        yield f"{_count(len(stray), 'unit')} with a result but no route: {_some(stray)}."
+    if untested := routed - tested - linked:
+        yield f"{_count(len(untested), 'unit')} with a route but no result: {_some(untested)}."
+    left = (
+        route.group_by("unit")
+        .agg(pl.col("end").max())
+        .join(units.group_by("unit").agg(pl.col("time").max()), on="unit")
+    )
+    waits = (left["time"] - left["end"]).drop_nulls().dt.total_seconds().to_numpy()
+    if len(waits) >= 20:
+        least, usual = np.quantile(waits, [0.02, 0.5])
+        if usual < -600:
+            yield f"Results are stamped about {-usual / HOUR:.1f} h before their units leave the line. {_ZONE_ADVICE}"
+        elif HOUR <= least < 15 * HOUR and least % HOUR < 300 and usual - least < HOUR / 2:
+            yield f"Results come almost exactly {least // HOUR:.0f} h after their units leave the line. {_ZONE_ADVICE}"
+
+
+def _labels(plant: Plant, units: pl.DataFrame) -> Iterator[str]:
+    for outcome in plant.outcomes:
+        wanted = [label for label in outcome.bad or outcome.good if isinstance(label, str)]
+        if wanted and outcome.name in units.columns and units[outcome.name].dtype == pl.String:
+            labels = units[outcome.name].drop_nulls().unique().sort().to_list()
+            if not any(is_listed(label, wanted) for label in labels):
+                yield f"No unit's {outcome.name} is {_some(wanted)}. {did_you_mean(wanted[0], labels)}"
+
+
+def _clocks(plant: Plant, store: Store) -> Iterator[str]:
+    spans = {kind: span for kind in sorted({source.kind for source in plant.sources}) if (span := store.span(kind))}
+    for kind, (_, newest) in spans.items():
+        if kind != "events" and 600 < newest - time.time() < 15 * HOUR:
+            yield f"The {kind} end {(newest - time.time()) / HOUR:.1f} h in the future. {_ZONE_ADVICE}"
+    if "route" in spans and "readings" in spans:
+        (first, last), (first_read, last_read) = spans["route"], spans["readings"]
+        early, late = first_read - first, last_read - last
+        if first_read > last or last_read < first:
+            yield "The readings and the route cover different dates. Check `date_order` and the exports' periods."
+        elif 0.75 * HOUR < abs(early) < 15 * HOUR and abs(early - late) < 0.4 * HOUR:
+            side = "after" if early > 0 else "before"
+            hours = abs(early + late) / 2 / HOUR
+            yield f"The readings start and end about {hours:.1f} h {side} the route does. {_ZONE_ADVICE}"
+
+
+def _signals(plant: Plant, store: Store, route: pl.DataFrame, since: float | None, found: Checkup) -> None:
+    tags, span = store.tags(), store.span("readings")
+    ambient, absent = ambient_tags(plant, tags)
+    machines: list[Machine] = []
+    for step in plant.steps:
+        logged, missing = step_machines(plant, step, step.machines or (None,), tags, ambient)
+        machines, absent = machines + logged, absent + missing
+        signals = {signal for machine in logged for signal in machine.tags}
+        for machine in (machine for machine in logged if signals - machine.tags.keys()):
+            found.warnings.append(f"{machine.name} has no readings of {_some(signals - machine.tags.keys())}.")
+    if absent:
+        found.warnings.append(f"No readings for {_some(item.name for item in absent)}.")
+    outcomes = [name for outcome in plant.outcomes for name in (outcome.name, *outcome.any_of)]
+    used = {*ambient.values(), *(tag for machine in machines for tag in machine.tags.values())}
+    unused = [
+        (tag, machine) for tag, machine, _ in tags.iter_rows() if tag not in used and not is_listed(tag, outcomes)
+    ]
+    if stray := [tag for tag, machine in unused if machine is None]:
+        found.warnings.append(
+            f"{_count(len(stray), 'tag')} of no machine: {_some(stray)}. Check the source's `tag` pattern."
+        )
+    if unlisted := [tag for tag, machine in unused if machine]:
+        found.warnings.append(f"{_count(len(unlisted), 'tag')} in no step's `signals`: {_some(unlisted)}.")
+    if span is None:
+        return
+    moments = np.linspace(max(span[0], since or 0), span[1], 2000)
+    samples: dict[str, Floats] = {}
+    shifts = []
+    for machine in (*machines, Machine("", None, ambient)):
+        readings = store.readings(machine.tags.values(), since)
+        for signal, tag in machine.tags.items():
+            samples[tag] = _at(with_gaps(readings[tag]), moments)
+            node = f"{machine.step}.{signal}" if machine.step else signal
+            found.coverage.setdefault(node, {})[tag] = float(np.mean(~np.isnan(samples[tag])))
+            found.warnings += _frozen(tag, readings[tag])
+        if machine.name and machine.tags:
+            shifts += _shift(route.filter(pl.col("machine") == machine.name), readings.values(), moments)
+    found.warnings += _copies(samples)
+    if shifts and (usual := float(np.median(shifts))):
+        side = "after" if usual > 0 else "before"
+        found.warnings.append(
+            f"Signals follow their machines' work best {abs(usual):g} h {side} the route's times. {_ZONE_ADVICE}"
+        )
+
+
+def _at(readings: Readings, moments: Floats) -> Floats:
+    return np.append(np.nan, readings.value)[np.searchsorted(readings.time, moments, "right")]
+
+
+def _frozen(tag: str, readings: Readings) -> Iterator[str]:
+    known = readings.value[~np.isnan(readings.value)]
+    if len(known) > 1 and known.min() == known.max():
+        yield f"{tag} never varies, so it can be neither blamed nor cleared."
+    elif len(known):
+        is_frozen = np.isnan(_at(with_gaps(readings), readings.time)) & ~np.isnan(readings.value)
+        if seconds := float(np.diff(readings.time)[is_frozen[1:]].sum()):
+            yield f"{tag} is frozen for {seconds / HOUR:.1f} h in all, which counts as a gap."
+
+
+def _standard(rows: Floats) -> Floats:
+    """Each row with length 1 and mean 0, and 0 in its gaps; all 0 where it does not vary."""
+    known = ~np.isnan(rows)
+    filled = np.where(known, rows, 0.0)
+    centred = np.where(known, filled - filled.sum(-1, keepdims=True) / np.maximum(known.sum(-1, keepdims=True), 1), 0)
+    length = np.linalg.norm(centred, axis=-1, keepdims=True)
+    return np.asarray(centred / np.where(length > 1e-9 * np.abs(filled).max(-1, keepdims=True), length, np.inf))
+
+
+def _copies(samples: dict[str, Floats]) -> Iterator[str]:
+    tags = [tag for tag, values in samples.items() if len(np.unique(values)) > 20]
+    rows = _standard(np.array([samples[tag] for tag in tags])).astype(np.float32) if tags else np.empty((0, 0))
+    for index, tag in enumerate(tags):
+        for original in np.flatnonzero(np.abs(rows[:index] @ rows[index]) > 0.9999)[:1]:
+            yield f"{tag} is a copy of {tags[original]}, so the data cannot tell them apart."
+
+
+def _shift(visits: pl.DataFrame, readings: Iterable[Readings], moments: Floats) -> list[float]:
+    """The half hours by which a signal best follows whether the machine is at work, if any does."""
+    stays = visits.drop_nulls(["start", "end"]).select(pl.col("start", "end").dt.epoch("s").sort())
+    if stays.is_empty():
+        return []
+    busy = np.searchsorted(stays["start"].to_numpy(), moments) > np.searchsorted(stays["end"].to_numpy(), moments)
+    hours = np.array(sorted(np.arange(-14, 14.5, 0.5), key=abs))
+    fit = np.max(
+        [np.abs(_standard(_at(r, moments + hours[:, None] * HOUR)) @ _standard(busy * 1.0)) for r in readings], axis=0
+    )
+    return [float(hours[fit.argmax()]) if fit.max() > fit[0] + 0.1 else 0.0] if fit.max() > 0.5 else []
