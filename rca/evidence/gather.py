@@ -46,7 +46,7 @@ def gather(
             "edges": graph.edges,
             "undecided": graph.undecided,
             "scope": run.scope(),
-            "evidence": tuple(run.outcome(each) for each in explained),
+            "evidence": tuple(run.outcome(d, each.exposed) for d, each in zip(result.outcomes, explained, strict=True)),
         }
     )
 
@@ -90,13 +90,13 @@ class _Run:
             false_alarm_rate=self.plant.false_alarm_rate,
         )
 
-    def outcome(self, explained: Explained) -> OutcomeEvidence:
-        table, diagnosis = self.table, explained.diagnosis
+    def outcome(self, diagnosis: Diagnosis, exposures: Sequence[Mask]) -> OutcomeEvidence:
+        table = self.table
         results = next((Results.of(r) for r in table.responses if r.name == diagnosis.name), None)
         causes = [finding for finding in diagnosis.findings if finding.verdict == "cause"]
         findings = tuple(
             self.finding(finding, exposed, results, diagnosis, detailed=rank < len(causes) + DETAILED_SUSPECTS)
-            for rank, (finding, exposed) in enumerate(zip(diagnosis.findings, explained.exposed, strict=True))
+            for rank, (finding, exposed) in enumerate(zip(diagnosis.findings, exposures, strict=True))
         )
         branches = ishikawa(self.plant, table, diagnosis)
         if results is None:
