@@ -6,7 +6,7 @@ from pathlib import Path
 from prefect import flow
 
 import rca.config
-from flows.tasks import explain, progress, stage
+from flows.tasks import explain, progress, stage, summarise
 from rca import pipeline
 from rca.model.request import Request
 from rca.model.run import RunResult
@@ -32,11 +32,13 @@ def analyze(
         outcomes: Explain only these outcomes.
         steps: Look for causes only in these steps.
         where: Keep only the units with these labels, such as {"product": "hoodie"}.
-        out: Folder for the report. By default, a new one under reports/ beside the config.
+        out: Folder for the report, relative to the config. By default, a new one under reports/.
         pdf: Also write report.pdf.
     """
     plant = rca.config.load(config)
     request = Request.of(plant.timezone, since, until, outcomes, steps, where)
     stage(pipeline.ingest, "ingest", plant, progress)
-    result = explain(plant, request)
-    return result, stage(pipeline.publish, "report", result, plant, out, pdf)
+    result, _ = explain(plant, request)
+    folder = stage(pipeline.publish, "report", result, plant, out and plant.path.parent / out, pdf)
+    summarise(result, folder)
+    return result, folder

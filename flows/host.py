@@ -15,7 +15,12 @@ GRACE_SECONDS = 10
 def main(port: int) -> None:
     listener = socket.create_server(("127.0.0.1", port))
     port = listener.getsockname()[1]
-    os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
+    os.environ.update(
+        PREFECT_API_URL=f"http://127.0.0.1:{port}/api",
+        PREFECT_SERVER_UI_API_URL="/api",  # so that the UI also works through a tunnel
+        PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false",
+        PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS=f"http://127.0.0.1:{port}",  # other web pages must not start runs
+    )
     print(port, flush=True)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 

@@ -5,7 +5,8 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryDirectory
@@ -18,22 +19,20 @@ from rca.model.errors import RcaError
 
 STARTUP_SECONDS = 600
 DATABASE = "prefect.db"
-LOG = "server.log"
+LOG = "rca-server.log"
+USUAL_PORT = 4200
 
 
 class LocalServer:
-    """A server process whose database and log are in `folder`. Port 0 picks a free one."""
+    """A server process that logs to `folder`. A temporary one has its database there too. Port 0 picks a free one."""
 
     def __init__(self, folder: Path, port: int = 0, temporary: bool = False) -> None:
         self.log = folder / LOG
-        settings = {
-            "PREFECT_HOME": str(folder),
-            "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{folder / DATABASE}",
-            "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
-            "PREFECT__SERVER_FINAL": "1",
-        }
+        settings = {"PREFECT__SERVER_FINAL": "1", "PREFECT_SERVER_DATABASE_TIMEOUT": "60"}
         if temporary:
             settings |= {
+                "PREFECT_HOME": str(folder),
+                "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{folder / DATABASE}",
                 "PREFECT__SERVER_EPHEMERAL": "1",
                 "PREFECT_SERVER_UI_ENABLED": "false",
                 "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
@@ -59,10 +58,10 @@ class LocalServer:
                 return
         self.stop()
         reason = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-        raise RcaError(f"The local Prefect server did not start: {reason} `rca analyze` works without one.")
+        raise RcaError(f"The local Prefect server did not start: {reason}")
 
     def stop(self) -> None:
-        self.process.communicate()
+        self.process.__exit__(None, None, None)  # closes its input, and waits
 
 
 def _bypass_proxy() -> None:
@@ -99,14 +98,49 @@ def any_server() -> Iterator[None]:
             server.wait_until_ready()
             if not blank.exists():
                 _keep(database, blank)
-            with temporary_settings({PREFECT_API_URL: server.url}):
-                try:
-                    yield
-                finally:
-                    _flush()
+            with _using(server.url):
+                yield
         finally:
             server.process.kill()
             server.stop()
+
+
+@contextmanager
+def lasting_server(port: int | None, say: Callable[[str], None]) -> Iterator[str]:
+    """The address of the configured server, or else of a supervised one with its state in Prefect's home folder."""
+    if url := configured_url():
+        say(f"Using the Prefect server at {url}")
+        yield url
+        return
+    home = get_current_settings().home
+    home.mkdir(parents=True, exist_ok=True)
+    server = LocalServer(home, USUAL_PORT if port is None else port)
+    if port is None and not server.port:
+        server.stop()
+        server = LocalServer(home)
+    port, url = server.port, server.url
+    stopping = threading.Event()
+
+    def supervise() -> None:
+        nonlocal server
+        while not stopping.wait(1):
+            if server.process.poll() is not None:
+                say(f"The Prefect server stopped (see {server.log}). Starting it again.")
+                server.stop()
+                server = LocalServer(home, port)
+
+    supervisor = threading.Thread(target=supervise, daemon=True)
+    try:
+        server.wait_until_ready()
+        say(f"Prefect's UI is at {url.removesuffix('/api')} (process {server.process.pid}, state in {home})")
+        supervisor.start()
+        with _using(url):
+            yield url
+    finally:
+        stopping.set()
+        if supervisor.is_alive():
+            supervisor.join()
+        server.stop()
 
 
 def _keep(database: Path, blank: Path) -> None:
@@ -120,10 +154,15 @@ def _keep(database: Path, blank: Path) -> None:
         Path(copy.name).replace(blank)
 
 
-def _flush() -> None:
-    """Left until exit, these would wait for a server that has gone."""
+@contextmanager
+def _using(url: str) -> Iterator[None]:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    APILogWorker.drain_all()
-    EventsWorker.drain_all()
+    with temporary_settings({PREFECT_API_URL: url}):
+        try:
+            yield
+        finally:
+            # Left until exit, these would wait for a server that has gone.
+            APILogWorker.drain_all()
+            EventsWorker.drain_all()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -102,6 +102,7 @@ def run(
     plant = rca.config.load(config)
     request = Request.of(plant.timezone, since, until, outcome, step, labels(where))
     run_flow(
+        "analyze",
         config=plant.path,
         since=request.since,
         until=request.until,
@@ -113,19 +114,22 @@ def run(
     )
 
 
-def run_flow(**parameters: Any) -> None:
+def run_flow(name: Literal["analyze", "nightly"], needs_blocks: bool = False, **parameters: Any) -> None:
     # The terminal gets progress and one message for a mistake; Prefect's log still goes to its server.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with progress_shown() as progress:
         progress("Starting Prefect")
         from flows.analysis import analyze
-        from flows.server import any_server
+        from flows.nightly import nightly
+        from flows.server import any_server, lasting_server
         from flows.tasks import listener
         from rca.report.terminal import show
 
         listener.set(progress)
-        with any_server():
-            result, folder = analyze(**parameters)
+        flow: Callable[..., Any] = analyze if name == "analyze" else nightly
+        # Notification blocks are kept in a server's database, and a temporary one has none.
+        with lasting_server(0, progress) if needs_blocks else any_server():
+            result, folder = flow(**parameters)
     show(result, folder)
 
 
@@ -139,7 +143,7 @@ def demo(
 
     folder = claim_for_demo(out)
     typer.echo(f"Writing a T-shirt factory's exports to {folder}", err=True)
-    run_flow(config=tshirts.write(folder).absolute(), out=out.absolute(), pdf=pdf)
+    run_flow("analyze", config=tshirts.write(folder).absolute(), out=out.absolute(), pdf=pdf)
 
 
 def claim_for_demo(out: Path) -> Path:

@@ -1,0 +1,130 @@
+"""A night's stages around the analysis: plan it, then remember, report and notify."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from rca import pipeline
+from rca.config import fingerprint
+from rca.model.errors import DataError, StoreError
+from rca.model.history import Stale
+from rca.model.memory import Level, Night, Notice
+from rca.model.plant import Plant
+from rca.model.request import Request
+from rca.model.run import RunResult
+from rca.model.table import UnitTable
+from rca.nightly import fixes, index, notices, states, window
+from rca.report.words import headline
+from rca.store import Store, runs
+from rca.store.runs_clock import arrivals
+
+# One mistyped year must not drag the window away, or hide that the exports have stopped.
+CLOCK_SLACK = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Plan:
+    plant: Plant
+    now: datetime
+    end: datetime
+    request: Request
+    stale: Stale | None
+
+
+def run(plant: Plant, now: datetime, send: Callable[[str, Notice], bool]) -> tuple[RunResult, Path]:
+    """A whole night without Prefect."""
+    with turn(plant):
+        pipeline.ingest(plant, lambda _: None)
+        tonight = plan(plant, now)
+        job, table, graph = pipeline.survey(plant, tonight.request, lambda _: None)
+        finished = finish(tonight, pipeline.conclude(job, table, graph), table)
+        deliver(plant, send)
+    return finished
+
+
+@contextmanager
+def turn(plant: Plant) -> Iterator[None]:
+    """Nights on one store take turns, each building on the last. The lock dies with its process."""
+    lock = FileLock(f"{plant.store}.night")
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise StoreError(f"Cannot write beside the store {plant.store}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def plan(plant: Plant, now: datetime) -> Plan:
+    store = Store(plant.store)
+    memory = runs.recall(store)
+    found = arrivals(store, {source.kind for source in plant.sources}, now + CLOCK_SLACK)
+    if not found.newest:
+        raise DataError(f"{plant.store} holds no data from before {now:%Y-%m-%d}. Check the sources, and the clock.")
+    end = found.newest.get("units") or max(found.newest.values())
+    last = memory.nights[-1] if memory.nights else None
+    if last and last.end == end and last.config_hash == fingerprint(plant):
+        request = last.request
+    else:
+        request = window.request_for(plant, memory, found.oldest, end) if found.oldest else Request()
+    request = request.model_copy(update={"until": end + timedelta(seconds=1) if found.has_future else None})
+    return Plan(plant, now, end, request, window.staleness(plant, found.newest, now))
+
+
+def finish(plan: Plan, result: RunResult, table: UnitTable) -> tuple[RunResult, Path]:
+    """The report is written before the night is kept, so the store never points to a report that is not there."""
+    plant, store = plan.plant, Store(plan.plant.store)
+    tonight = states.Tonight(plant, runs.recall(store), plan.request, plan.end, table)
+    seen = states.advance(tonight, result.outcomes)
+    history = states.history(tonight, seen).model_copy(update={"stale": plan.stale})
+    result = result.model_copy(update={"history": history})
+    folder = pipeline.publish(result, plant, None)
+
+    news = [one for one in seen if plant.notify and notices.is_news(tonight, one)]
+    outbox = [notices.of_causes(result, news, folder)] if news else []
+    if plan.stale:
+        outbox.append(notices.of_staleness(plant.name, plan.stale, folder))
+    tracked = [one.tracked.model_copy(update={"announced": True}) if one in news else one.tracked for one in seen]
+    night = Night(
+        finished=datetime.now(UTC),
+        end=plan.end,
+        request=plan.request,
+        config_hash=result.config_hash,
+        headline=headline(result),
+        report=folder.name,
+        stale=plan.stale,
+        levels=tuple(_levels(table)),
+        standings=history.standings,
+    )
+    runs.keep_night(store, night, tracked, outbox, plant.notify)
+    index.write(plant, runs.recall(store))
+    return result, folder
+
+
+def deliver(plant: Plant, send: Callable[[str, Notice], bool]) -> None:
+    """`send` says whether the block took the notice. One that did not is offered again on the next night."""
+    store = Store(plant.store)
+    working = set(plant.notify)
+    for block, notice in runs.unsent(store):
+        if block in working and send(block, notice):
+            runs.mark_sent(store, block, notice)
+        else:
+            working.discard(block)
+
+
+def _levels(table: UnitTable) -> Iterator[Level]:
+    for response in table.responses:
+        rows = table.in_window & ~np.isnan(response.values)
+        if rows.any():
+            is_rate = fixes.is_rate(response)
+            values = fixes.badness(response) if is_rate else response.values
+            value = float(
+                np.average(values[rows], weights=None if response.weights is None else response.weights[rows])
+            )
+            yield Level(outcome=response.name, is_rate=is_rate, tested=int(rows.sum()), value=value)

@@ -1,0 +1,182 @@
+"""Moves each known cause to its state for tonight. Repeating a night on the same data changes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
+
+import numpy as np
+
+from rca.model.history import History, Standing
+from rca.model.memory import Action, Harm, Memory, Tracked
+from rca.model.plant import Plant
+from rca.model.request import Request
+from rca.model.result import Diagnosis, Finding
+from rca.model.table import UnitTable
+from rca.nightly import fixes
+from rca.nightly.identity import match, named
+from rca.nightly.window import length
+
+# A known cause is one question and not a search, so less evidence keeps it open than opened it.
+STILL_THERE = 0.5
+
+
+@dataclass(frozen=True)
+class Tonight:
+    plant: Plant
+    memory: Memory
+    request: Request
+    end: datetime
+    table: UnitTable
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A cause's new record, with tonight's finding for it and that finding's place, if there is one."""
+
+    tracked: Tracked
+    finding: Finding | None = None
+    index: int | None = None
+
+
+def advance(tonight: Tonight, diagnoses: Sequence[Diagnosis]) -> list[Seen]:
+    known = tonight.memory.tracked
+    numbers = count(max((tracked.id for tracked in known), default=0) + 1)
+    seen = []
+    for diagnosis in diagnoses:
+        own = [tracked for tracked in known if tracked.outcome == diagnosis.name]
+        places = match(own, diagnosis.findings, tonight.request.since)
+        for tracked in own:
+            index = places.get(tracked.id)
+            finding = None if index is None else diagnosis.findings[index]
+            seen.append(Seen(_follow(tonight, diagnosis, tracked, finding), finding, index))
+        for index, finding in enumerate(diagnosis.findings):
+            if finding.verdict == "cause" and index not in places.values():
+                seen.append(Seen(_open(tonight, diagnosis.name, next(numbers), finding), finding, index))
+    explained = {diagnosis.name for diagnosis in diagnoses}
+    gone = Diagnosis(name=None)
+    return seen + [Seen(_follow(tonight, gone, t, None)) for t in known if t.outcome not in explained]
+
+
+def history(tonight: Tonight, seen: Sequence[Seen]) -> History:
+    """What tonight's report shows: every open cause, and the others while they are news or among its findings."""
+    shown = [s for s in seen if s.tracked.is_open or s.finding or s.tracked.resolved == tonight.end]
+    standings = [
+        Standing(
+            **named(s.finding or s.tracked.finding),
+            id=s.tracked.id,
+            outcome=s.tracked.outcome,
+            state=s.tracked.state,
+            index=s.index,
+            first_seen=s.tracked.opened,
+            nights=s.tracked.nights,
+            reason=s.tracked.reason,
+        )
+        for s in shown
+    ]
+    checks = [s.tracked.check for s in seen if s.tracked.check and _watched(tonight, s.tracked)]
+    return History(standings=tuple(standings), fixes=tuple(checks))
+
+
+def _open(tonight: Tonight, outcome: str | None, number: int, finding: Finding) -> Tracked:
+    onset, baseline = finding.onset_low or finding.onset, tonight.plant.baseline
+    normal_since = tonight.request.normal_since
+    if onset and baseline:
+        normal_since = min(normal_since or onset, onset - baseline)
+    if onset and tonight.request.normal_until:
+        normal_since, onset = tonight.request.normal_since, min(onset, tonight.request.normal_until)
+    fresh = Tracked(
+        id=number,
+        outcome=outcome,
+        finding=finding,
+        state="new",
+        opened=tonight.end,
+        last_seen=tonight.end,
+        normal_since=normal_since if onset else None,
+        normal_until=onset,
+    )
+    return _sighted(tonight, fresh, finding)
+
+
+def _sighted(tonight: Tonight, tracked: Tracked, finding: Finding) -> Tracked:
+    response = fixes.response_of(tonight.table, tracked.outcome)
+    harms = [harm for harm in tracked.harms if harm.night != tonight.end]
+    if response and (size := fixes.harm(tonight.table, response, finding)):
+        harms.append(Harm(night=tonight.end, size=size))
+    nights = tracked.nights + (tonight.end > tracked.last_seen)
+    changes = {"finding": finding, "last_seen": tonight.end, "nights": nights, "harms": tuple(harms)}
+    if tracked.normal_until is None and tracked.is_open and finding.onset:
+        opened = _open(tonight, tracked.outcome, tracked.id, finding)
+        changes |= {"normal_since": opened.normal_since, "normal_until": opened.normal_until}
+    return tracked.model_copy(update=changes)
+
+
+def _follow(tonight: Tonight, diagnosis: Diagnosis, tracked: Tracked, finding: Finding | None) -> Tracked:
+    action = tonight.memory.action(tracked)
+    if finding and finding.verdict == "cause":
+        if _came_back(tonight, tracked, action, finding):
+            return _open(tonight, tracked.outcome, tracked.id, finding)
+        tracked = _sighted(tonight, tracked, finding)
+    tracked = _checked(tonight, tracked, action)
+    if action and action.kind == "dismiss":
+        return tracked.model_copy(update={"state": "dismissed", "reason": action.note})
+    if ending := _ending(tonight, diagnosis, tracked, finding):
+        if tracked.state == "resolved" and not (tracked.check and tracked.check.verdict == "confirmed"):
+            return tracked
+        resolved = tracked.resolved or tonight.end
+        return tracked.model_copy(
+            update={"state": "resolved", "resolved": resolved, "ended": ending[0], "reason": ending[1]}
+        )
+    if tracked.state == "resolved" and not (finding and finding.verdict == "cause"):
+        return tracked
+    state = "new" if tracked.opened == tonight.end else "continuing"
+    return tracked.model_copy(update={"state": state, "resolved": None, "ended": None, "reason": None})
+
+
+def _came_back(tonight: Tonight, tracked: Tracked, action: Action | None, finding: Finding) -> bool:
+    """Whether this is a second occurrence, and not the first one still showing in the window."""
+    if tracked.is_open or tracked.last_seen == tonight.end:
+        return False
+    dismissed = action is not None and action.kind == "dismiss"
+    over = tracked.last_seen if dismissed else tracked.ended or tracked.last_seen
+    if (onset := finding.onset_low or finding.onset) and onset > over:
+        return True
+    return not dismissed and tonight.end - tracked.last_seen > length(tonight.plant)
+
+
+def _watched(tonight: Tonight, tracked: Tracked) -> bool:
+    return tracked.resolved is None or tonight.end - tracked.resolved <= length(tonight.plant)
+
+
+def _checked(tonight: Tonight, tracked: Tracked, action: Action | None) -> Tracked:
+    if action is None or action.kind != "fix":
+        return tracked.model_copy(update={"check": None})
+    earlier = tracked.check if tracked.check and tracked.check.fixed_at == action.at else None
+    if earlier and not _watched(tonight, tracked):
+        return tracked
+    check = fixes.check(tonight.table, tracked, action)
+    # A confirmed fix stays so until the harm shows again.
+    if earlier and earlier.verdict == "confirmed" and check.verdict == "too_early":
+        return tracked
+    return tracked.model_copy(update={"check": check})
+
+
+def _ending(
+    tonight: Tonight, diagnosis: Diagnosis, tracked: Tracked, finding: Finding | None
+) -> tuple[datetime, str] | None:
+    """When and why the cause is over, or None while it may not be."""
+    if tracked.check and tracked.check.verdict == "confirmed":
+        return tracked.check.fixed_at, "the fix is confirmed"
+    if tracked.opened == tonight.end or (tracked.check and tracked.check.verdict in ("failed", "partial")):
+        return None
+    if finding and finding.ended:
+        return finding.ended, "it has stopped"
+    if finding and finding.p_value <= STILL_THERE:
+        return None
+    tested = tonight.table.in_window & fixes.reached(tonight.table, tracked.finding)
+    if response := fixes.response_of(tonight.table, tracked.outcome):
+        tested &= ~np.isnan(response.values)
+    unjudged = diagnosis.note is not None or (tracked.finding.machine and tested.sum() < fixes.FEWEST_UNITS)
+    if tracked.last_seen == tonight.end or (unjudged and diagnosis.name == tracked.outcome):
+        return None  # no data is no news
+    return tracked.last_seen, "it no longer shows"

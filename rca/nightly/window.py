@@ -1,0 +1,51 @@
+"""What a night explains, and against which baseline."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from rca.model.history import Stale
+from rca.model.memory import Memory
+from rca.model.plant import Plant
+from rca.model.request import Request
+from rca.report.numbers import duration
+from rca.report.words import listed
+
+DEFAULT_WINDOW = timedelta(days=7)
+
+
+def length(plant: Plant) -> timedelta:
+    return plant.window or DEFAULT_WINDOW
+
+
+def previous_end(memory: Memory, end: datetime) -> datetime | None:
+    """The last night that had less data than this one."""
+    return max((night.end for night in memory.nights if night.end < end), default=None)
+
+
+def request_for(plant: Plant, memory: Memory, oldest: datetime, end: datetime) -> Request:
+    """The window ends at the newest result. After downtime it reaches back to the last night, so nothing is missed."""
+    since = min(end - length(plant), previous_end(memory, end) or end)
+    if since <= oldest:
+        return Request()
+    # A fault never serves as normal: the baseline stays before it until enough good data has followed it.
+    departures = [t for t in memory.tracked if t.normal_until and t.normal_until > oldest and t.state != "dismissed"]
+    enough = min(length(plant), plant.baseline or timedelta.max) / 2
+    holding = [t for t in departures if t.ended is None or t.ended > since - enough]
+    normal_since = since - plant.baseline if plant.baseline else None
+    if holding:
+        first = min(holding, key=lambda t: t.normal_until or end)
+        if first.normal_until and first.normal_until < since:
+            return Request(since=since, normal_since=first.normal_since, normal_until=first.normal_until)
+    ends = [t.ended for t in departures if t.ended and t not in holding]
+    return Request(since=since, normal_since=max(filter(None, [normal_since, *ends]), default=None))
+
+
+def staleness(plant: Plant, newest: Mapping[str, datetime], now: datetime) -> Stale | None:
+    """`newest` is the latest time in each kind of export. One kind that stops is enough."""
+    late = {kind: time for kind, time in sorted(newest.items()) if now - time > plant.stale_after}
+    if not late:
+        return None
+    age = (now - min(late.values())).total_seconds()
+    ages = listed([f"{kind} ({duration((now - time).total_seconds())} old)" for kind, time in late.items()])
+    text = f"The data is stale. Nothing new has arrived for {ages}, so this report says nothing of the time since."
+    return Stale(kinds=tuple(late), newest=min(late.values()), age_seconds=age, text=text)
