@@ -11,6 +11,7 @@ from rca.model.result import LeftOut
 from rca.model.table import Column, Origin, UnitTable
 from rca.segment.cut import Cut, Summaries
 from rca.segment.frame import Frame
+from rca.segment.sampling import reweighted
 
 NEVER_VARIED = "never varied"
 NO_READINGS = "no readings"
@@ -39,12 +40,13 @@ def assemble(frame: Frame, cuts: Iterable[Cut]) -> UnitTable:
     left_out = [*table.left_out, *(LeftOut(name=n, reason=r) for n, r in reasons.items() if n not in used)]
     place = {step: index for index, step in enumerate(table.stays)}
     kept.sort(key=lambda c: (place.get(c.step or "", -1), c.origin != "machine", c.factor))
-    return replace(
+    table = replace(
         table,
         columns=tuple(kept),
         left_out=tuple(sorted(left_out, key=lambda item: item.name)),
         notes=(*table.notes, *_gap_notes(ordered)),
     )
+    return reweighted(table, frame.finished, frame.sampled_by)
 
 
 def _columns(step: str, name: str, origin: Origin, parts: list[tuple[Ints, Summaries]], size: int) -> Iterator[Column]:

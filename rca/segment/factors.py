@@ -1,18 +1,18 @@
 """The columns that the route and the units source hold for each unit: factors and `given` columns."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
+from rca.model.names import is_glob, is_listed
 from rca.model.plant import Plant
 from rca.model.result import LeftOut
 from rca.model.table import Column, Origin
-from rca.segment.results import Results
-from rca.segment.series import is_glob, labels, matching, numbers
+from rca.segment.attributes import Attributes
+from rca.segment.series import labels, matching, numbers
 from rca.segment.tags import outcome_names
-from rca.segment.visits import FIXED
 
 # Whole numbers in a column whose name ends like this are names, not amounts.
 NAMING = re.compile(
@@ -23,40 +23,10 @@ NAMING = re.compile(
 TESTER = re.compile(r"(tester|inspector|test[\W_]?(station|bench|rig|stand))([\W_]?(id|no|name))?", re.IGNORECASE)
 
 
-class Attributes:
-    """Finds a named column in the route or the units source, aligned with the unit table."""
-
-    def __init__(
-        self, results: Results, align: Callable[[pl.Series], pl.Series], visits: Mapping[str, pl.DataFrame]
-    ) -> None:
-        self.results, self._align, self._visits = results, align, visits
-        self.route_names = [name for name in next(iter(visits.values()), pl.DataFrame()).columns if name not in FIXED]
-
-    def of_units(self, names: Sequence[str]) -> Iterator[pl.Series]:
-        return map(self._align, self.results.attributes(names))
-
-    def at_step(self, step: str) -> dict[str, pl.Series]:
-        visits = self._visits.get(step)
-        return {} if visits is None else {name: visits[name] for name in self.route_names if visits[name].count()}
-
-    def one(self, where: str, name: str, step: str | None = None) -> pl.Series:
-        """From the step's own visit, or else the units source, or else the first visit that has it."""
-        own = self.at_step(step) if step else {}
-        if found := matching(name, own):
-            return own[found[0]]
-        if found := self.results.find(name):
-            return next(self.of_units(found[:1]))
-        if found := matching(name, self.route_names):
-            return pl.select(pl.coalesce(visits[found[0]] for visits in self._visits.values())).to_series()
-        raise self.results.missing(where, name, self.route_names)
-
-
-def factor_columns(plant: Plant, attributes: Attributes, batch: pl.Series) -> Iterator[Column | LeftOut]:
+def factor_columns(plant: Plant, attributes: Attributes) -> Iterator[Column | LeftOut]:
     for name in plant.given:
-        yield _column(None, name, "given", _named(plant, attributes, batch, "given", name))
-    reserved = outcome_names(plant) | {
-        name.casefold() for name in (*plant.given, *(s.machine or "" for s in plant.steps))
-    }
+        yield _column(None, name, "given", attributes.one("given", name))
+    reserved = {*outcome_names(plant), *plant.given, *(step.machine for step in plant.steps if step.machine)}
     from_units: dict[str, list[tuple[str | None, str]]] = {}
     for step in plant.steps:
         own = attributes.at_step(step.name)
@@ -66,7 +36,7 @@ def factor_columns(plant: Plant, attributes: Attributes, batch: pl.Series) -> It
             found = matching(pattern, known)
             if not is_glob(pattern) or pattern in known:
                 picked[pattern] = found[0] if found else None
-            elif free := [name for name in found if name.casefold() not in reserved]:
+            elif free := [name for name in found if not is_listed(name, reserved)]:
                 picked |= {name: name for name in free}
             else:
                 yield LeftOut(name=f"{step.name}.{pattern}", reason="no readings: no column has such a name")
@@ -75,23 +45,17 @@ def factor_columns(plant: Plant, attributes: Attributes, batch: pl.Series) -> It
                 yield LeftOut(name=f"{step.name}.{name}", reason="no readings: it is empty at this step")
             elif column is None:
                 where = f"factors of step '{step.name}'"
-                yield _column(step.name, name, "factor", _named(plant, attributes, batch, where, name))
+                yield _column(step.name, name, "factor", attributes.one(where, name))
             elif column in own:
                 yield _column(step.name, name, "factor", own[column])
             else:
                 from_units.setdefault(column, []).append((step.name, name))
     for name in attributes.results.names:
-        if TESTER.fullmatch(name) and name.casefold() not in reserved:
+        if TESTER.fullmatch(name) and not is_listed(name, reserved):
             from_units.setdefault(name, [(None, name)])
     for series in attributes.of_units(list(from_units)):
         for step_name, name in from_units[series.name]:
             yield _column(step_name, name, "factor", series)
-
-
-def _named(plant: Plant, attributes: Attributes, batch: pl.Series, where: str, name: str) -> pl.Series:
-    """The column that the config maps to `batch` keeps its own name too."""
-    batches = {source.columns.get("batch", "batch").casefold() for source in plant.sources if source.kind == "units"}
-    return batch if name.casefold() in batches | {"batch"} and batch.count() else attributes.one(where, name)
 
 
 def _column(step: str | None, name: str, origin: Origin, series: pl.Series) -> Column | LeftOut:

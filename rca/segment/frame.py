@@ -1,36 +1,48 @@
 """Everything about each unit that needs no readings: its result, route, factors and batch."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import polars as pl
 
+from rca.model.arrays import Floats, Mask
 from rca.model.errors import ConfigError, DataError, did_you_mean
+from rca.model.names import fold
 from rca.model.plant import Outcome, Plant
 from rca.model.request import Request
 from rca.model.result import LeftOut
 from rca.model.series import Machine
 from rca.model.table import Column, Stays, UnitTable
 from rca.segment import genealogy, stays, tags, visits
+from rca.segment.attributes import Attributes
 from rca.segment.batches import batches
-from rca.segment.factors import Attributes, factor_columns
+from rca.segment.events import event_columns
+from rca.segment.factors import factor_columns
+from rca.segment.fates import fates
 from rca.segment.responses import responses
 from rca.segment.results import Results
-from rca.segment.series import labels, numbers, text
+from rca.segment.series import labels, numbers
 from rca.store import Store
+
+NO_UNITS = "no unit has a result in the window. Check `--since` and `--until` against the data's dates."
 
 
 @dataclass(frozen=True)
 class Frame:
-    """`table` lacks the columns that come from readings. `since` and `until` bound the readings that they need."""
+    """`table` lacks the columns that come from readings. `since` and `until` bound the readings that they need.
+
+    `finished` marks the units that could have been tested, and `sampled_by` is each outcome's setting.
+    """
 
     table: UnitTable
     machines: tuple[Machine, ...]
     ambient: dict[str, str]
     since: float | None
     until: float | None
+    finished: Mask = field(default_factory=lambda: np.ones(1, bool))
+    sampled_by: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def frame(plant: Plant, store: Store, request: Request) -> Frame:
@@ -42,30 +54,22 @@ def frame(plant: Plant, store: Store, request: Request) -> Frame:
     if results.retested:
         notes.append(f"{results.retested:,} units were tested again. The first result is the outcome.")
     route, made_from = _history(plant, store, results, oldest, until, notes)
-    units = _units(results, route, made_from, notes)
-    units = _in_scope(units, request, oldest)
-    for name, label in request.where.items():
-        column = text(_attributes(plant, results, units, route, made_from)[0].one("where", name))
-        wanted = (column.str.to_lowercase() == label.lower()).fill_null(False)
-        if not wanted.any():
-            raise DataError(f"no unit has {name} = '{label}'. {did_you_mean(label, labels(column)[1])}")
-        units = units.filter(wanted)
-    if not units["in_window"].any():
-        raise DataError("no unit has a result in the window. Check `--since` and `--until` against the data's dates.")
+    attributes_of = partial(Attributes, plant, results, route, made_from)
 
-    attributes, visits_at = _attributes(plant, results, units, route, made_from)
-    time = numbers(units["time"]) if units["time"].count() else None
-    known_tags = store.tags()
-    stays_at: dict[str, Stays] = {}
-    for step in plant.steps:
-        machine = attributes.one(f"machine of step '{step.name}'", step.machine, step.name) if step.machine else None
-        if step.name in visits_at:
-            stays_at[step.name] = stays.routed(step, visits_at[step.name], machine)
-        else:
-            read_at = time if len(known_tags) and (plant.kind == "table" or machine is not None) else None
-            stays_at[step.name] = stays.unrouted(step, machine, read_at, len(units))
+    everyone = attributes_of(_units(results, route, made_from, notes))
+    answers = [r for outcome in outcomes for r in responses(outcome, everyone.outcome(outcome, store), notes)]
+    fate = fates(plant, everyone.units, route, made_from["source"], answers, notes)
+    units = everyone.units.with_columns(time=fate.time).with_row_index("row").filter(_wanted(everyone, request))
+    units = _in_scope(units, request, oldest).sort("time", "unit")
+    attributes, rows = attributes_of(units), units["row"].to_numpy()
 
-    found = [*factor_columns(plant, attributes, units["batch"]), *stays.stay_columns(plant, stays_at, set(visits_at))]
+    time, known_tags = numbers(units["time"]) if units["time"].count() else None, store.tags()
+    stays_at = _stays(attributes, time if len(known_tags) else None)
+    found = [
+        *factor_columns(plant, attributes),
+        *stays.stay_columns(plant, stays_at, set(attributes.visits)),
+        *event_columns(store.events(), stays_at, time, plant.timezone),
+    ]
     ambient, left_out = tags.ambient_tags(plant, known_tags)
     machines: list[Machine] = []
     for step in plant.steps:
@@ -73,28 +77,22 @@ def frame(plant: Plant, store: Store, request: Request) -> Frame:
             logged, absent = tags.step_machines(plant, step, stays_at[step.name].machines, known_tags, ambient)
             machines += [machine for machine in logged if machine.tags or ambient]
             left_out += absent
-
-    answers = []
-    for outcome in outcomes:
-        names = outcome.any_of or (outcome.name,)
-        where = f"outcome '{outcome.name}'"
-        columns = [units[key].alias(n) if (key := results.key(n)) in units else attributes.one(where, n) for n in names]
-        answers += responses(outcome, columns, notes)
     table = UnitTable(
-        units=tuple(units["unit"]),
+        units=tuple(units["unit"].to_list()),
         time=time,
         in_window=units["in_window"].to_numpy(),
         batch=batches(units["batch"], stays_at, notes),
         stays=stays_at,
         columns=tuple(c for c in found if isinstance(c, Column) and (c.step is None or c.step in steps)),
-        responses=tuple(answers),
+        responses=tuple(replace(response, values=response.values[rows]) for response in fate.responses),
         left_out=(*left_out, *(item for item in found if isinstance(item, LeftOut))),
         notes=tuple(notes),
     )
     first = np.fmin.reduce([np.fmin.reduce(stay.start) for stay in stays_at.values()], initial=np.nan)
     last = np.fmax.reduce([np.fmax.reduce(stay.end) for stay in stays_at.values()], initial=np.nan)
     bounds = (oldest, until) if np.isnan(first + last) else (float(first), float(last) + 1)
-    return Frame(table, tuple(machines), ambient, *bounds)
+    sampled_by = {outcome.name: outcome.sampled_by for outcome in outcomes}
+    return Frame(table, tuple(machines), ambient, *bounds, fate.finished[rows], sampled_by)
 
 
 def _epoch(time: datetime | None) -> float | None:
@@ -126,6 +124,10 @@ def _history(
     links, route = store.genealogy(), store.route(oldest, until)
     if oldest is not None and (len(links) or not results.first["unit"].is_in(route["unit"].implode()).all()):
         route = store.route(None, until)  # some were made long before they were tested
+    if unlisted := sorted(set(route["step"].unique().drop_nulls()) - {step.name for step in plant.steps}):
+        notes.append(
+            f"The route has steps that the config does not list, and that were not searched: {', '.join(unlisted[:10])}."
+        )
     route = visits.timed(route, notes)
     made_from = genealogy.sources(links, route, results.first)
     route = visits.first_pass(plant, route, results.first, notes)
@@ -138,6 +140,8 @@ def _units(results: Results, route: pl.DataFrame, made_from: pl.DataFrame, notes
     units = results.first.with_row_index("record").join(seen, on="unit", how="full", coalesce=True)
     tested = pl.any_horizontal(False, pl.col("^outcome .*$").is_not_null())
     units = units.filter(tested | ~pl.col("unit").is_in(made_from["source"].implode()))
+    if units.is_empty():
+        raise DataError(NO_UNITS)
     units = units.with_columns(time=pl.coalesce("time", "left"))
     if undated := units["time"].null_count():
         if undated > len(units) / 2:
@@ -146,7 +150,19 @@ def _units(results: Results, route: pl.DataFrame, made_from: pl.DataFrame, notes
     return units.drop_nulls("time").sort("time", "unit")
 
 
+def _wanted(everyone: Attributes, request: Request) -> Mask:
+    wanted = np.ones(len(everyone.units), bool)
+    for name, label in request.where.items():
+        codes, levels = labels(everyone.one("where", name))
+        matches = [code for code, level in enumerate(levels) if fold(level) == fold(label)]
+        if not matches:
+            raise DataError(f"no unit has {name} = '{label}'. {did_you_mean(label, levels)}")
+        wanted &= np.isin(codes, matches)
+    return wanted
+
+
 def _in_scope(units: pl.DataFrame, request: Request, oldest: float | None) -> pl.DataFrame:
+    """The units of the window and of its baseline."""
     since, until, normal_until = map(_epoch, (request.since, request.until, request.normal_until))
     if len(units) and not units["time"].count():
         if since is not None or until is not None:
@@ -155,35 +171,20 @@ def _in_scope(units: pl.DataFrame, request: Request, oldest: float | None) -> pl
     time = pl.col("time")
     in_window = time >= (-np.inf if since is None else since)
     normal = time.is_between(-np.inf if oldest is None else oldest, normal_until or np.inf, closed="left")
-    return units.filter(in_window | normal, time < (until or np.inf)).with_columns(in_window=in_window)
+    units = units.filter(in_window | normal, time < (until or np.inf)).with_columns(in_window=in_window)
+    if not units["in_window"].any():
+        raise DataError(NO_UNITS)
+    return units
 
 
-def _attributes(
-    plant: Plant, results: Results, units: pl.DataFrame, route: pl.DataFrame, made_from: pl.DataFrame
-) -> tuple[Attributes, dict[str, pl.DataFrame]]:
-    """The lookup of columns for these units, and their visits to each step of the route."""
-    by_step = route.partition_by("step", as_dict=True)
-    visits_at = {
-        step.name: units.select("unit").join(by_step[step.name,], on="unit", how="left", maintain_order="left")
-        for step in plant.steps
-        if (step.name,) in by_step
-    }
-    return Attributes(results, _aligner(results, units, made_from), visits_at), visits_at
-
-
-def _aligner(results: Results, units: pl.DataFrame, made_from: pl.DataFrame) -> Callable[[pl.Series], pl.Series]:
-    """Puts a column of the units source in the table's order. A unit with no value takes its nearest source's."""
-    records = results.first.select(source="unit").with_row_index("record")
-    inherited = made_from.join(records, on="source", maintain_order="left")
-    inherited = inherited.join(units.select("unit").with_row_index("row"), on="unit", maintain_order="left")
-
-    def align(column: pl.Series) -> pl.Series:
-        own = column.gather(units["record"])
-        if inherited.is_empty():
-            return own
-        values = inherited.select("row", value=column.gather(inherited["record"])).drop_nulls()
-        values = values.unique("row", keep="first")
-        theirs = own.clear(len(own)).scatter(values["row"], values["value"])
-        return own.zip_with(own.is_not_null(), theirs)
-
-    return align
+def _stays(attributes: Attributes, time: Floats | None) -> dict[str, Stays]:
+    """A step with no route, in a one-table plant or with a machine column of its own, is read at `time`."""
+    plant, found = attributes.plant, {}
+    for step in plant.steps:
+        machine = attributes.one(f"machine of step '{step.name}'", step.machine, step.name) if step.machine else None
+        if step.name in attributes.visits:
+            found[step.name] = stays.routed(step, attributes.visits[step.name], machine)
+        else:
+            read_at = time if plant.kind == "table" or step.machine else None
+            found[step.name] = stays.unrouted(step, machine, read_at, len(attributes.units))
+    return found

@@ -7,6 +7,7 @@ import polars as pl
 
 from rca.model.arrays import Floats
 from rca.model.errors import ConfigError, DataError, did_you_mean
+from rca.model.names import fold
 from rca.model.plant import Outcome
 from rca.model.table import Response
 from rca.segment.series import labels, numbers
@@ -29,11 +30,11 @@ def responses(outcome: Outcome, columns: Sequence[pl.Series], notes: list[str]) 
     ]
     values = np.fmax.reduce(each).astype(np.float32)
     whole = Response(outcome.name, outcome.name, "binary", values)
-    return [whole] if outcome.any_of else [whole, *_defect_codes(whole, *coded[0], notes)]
+    return [whole] if len(columns) > 1 else [whole, *_defect_codes(whole, *coded[0], notes)]
 
 
 def _key(label: bool | str) -> str:
-    folded = str(label).strip().casefold().removesuffix(".0")
+    folded = fold(str(label)).removesuffix(".0")
     return SYNONYMS.get(folded, folded)
 
 

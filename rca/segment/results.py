@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from rca.model.errors import ConfigError, did_you_mean
 from rca.model.plant import Outcome
 from rca.segment.series import matching, seconds
 from rca.store import Store
+from rca.store.records import FILE
 
-FILE = "_file"
 CELLS_AT_ONCE = 30_000_000
 
 
@@ -21,16 +20,15 @@ class Results:
 
     def __init__(self, store: Store, since: float | None, until: float | None, outcomes: Sequence[Outcome]) -> None:
         self._store, self._bounds = store, (since, until)
-        stored = store.unit_columns()
-        self.names = [name for name in stored if name != FILE]
-        wanted = {name: found[0] for o in outcomes for name in o.any_of or (o.name,) if (found := self.find(name))}
-        rows = store.units(since, until, columns=sorted({*wanted.values(), *({FILE} & set(stored))}))
+        self.names = store.columns("units")
+        wanted = sorted({column for o in outcomes for name in o.any_of or (o.name,) for column in self.find(name)})
+        rows = store.units(since, until, columns=[*wanted, FILE])
         rows = rows.select(
             "unit",
             "batch",
-            *(pl.col(column).alias(self.key(name)) for name, column in wanted.items()),
+            *(pl.col(name).alias(self.key(name)) for name in wanted),
             time=seconds("time"),
-            file=pl.col(FILE) if FILE in stored else pl.lit(None, pl.String),
+            file=FILE,
         ).with_row_index("row")
         self._rows = rows.select("row", "unit", "time").sort("unit", "time", nulls_last=True)
         self.retested = 0
@@ -44,9 +42,6 @@ class Results:
 
     def find(self, pattern: str) -> list[str]:
         return matching(pattern, self.names)
-
-    def missing(self, where: str, name: str, others: Sequence[str] = ()) -> ConfigError:
-        return ConfigError(f"{where}: the data has no column '{name}'. {did_you_mean(name, [*self.names, *others])}")
 
     def _first(self, rows: pl.DataFrame, outcomes: list[str]) -> pl.DataFrame:
         """A unit's time is that at which each of its outcomes had a result. Later rows are retests."""

@@ -1,12 +1,12 @@
 """From polars series to the arrays and labels of the unit table."""
 
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 
 import numpy as np
 import polars as pl
 
 from rca.model.arrays import Floats
+from rca.model.names import is_listed
 
 
 def seconds(name: str) -> pl.Expr:
@@ -31,14 +31,7 @@ def labels(series: pl.Series) -> tuple[Floats, tuple[str, ...]]:
     return numbers(series.rank("dense")) - 1, tuple(series.drop_nulls().unique().sort())
 
 
-def is_glob(pattern: str) -> bool:
-    return any(mark in pattern for mark in "*?[")
-
-
 def matching(pattern: str, names: Iterable[str]) -> list[str]:
-    """The name itself, in any letter case, or else the names that fit it as a glob."""
-    names, folded = list(names), pattern.casefold()
-    if pattern in names:
-        return [pattern]
-    same = [name for name in names if name.casefold() == folded]
-    return same[:1] or sorted(name for name in names if is_glob(pattern) and fnmatchcase(name.casefold(), folded))
+    """The name itself, however it is spelled, or else the names that fit it as a glob."""
+    names = list(names)
+    return [pattern] if pattern in names else sorted({name for name in names if is_listed(name, [pattern])})

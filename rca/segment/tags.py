@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from rca.model.names import is_glob, is_listed
 from rca.model.plant import Plant, Step
 from rca.model.result import LeftOut
 from rca.model.series import Machine
-from rca.segment.series import is_glob, matching
+from rca.segment.series import matching
 
 
 def outcome_names(plant: Plant) -> set[str]:
-    """The columns and tags that hold outcomes, case-folded: no glob picks them up."""
-    return {name.casefold() for outcome in plant.outcomes for name in (outcome.name, *outcome.any_of)}
+    """The columns and tags that hold outcomes: no glob picks them up."""
+    return {name for outcome in plant.outcomes for name in (outcome.name, *outcome.any_of)}
 
 
 def ambient_tags(plant: Plant, tags: pl.DataFrame) -> tuple[dict[str, str], list[LeftOut]]:
@@ -27,11 +28,13 @@ def step_machines(
     plant: Plant, step: Step, names: Sequence[str | None], tags: pl.DataFrame, ambient: Mapping[str, str]
 ) -> tuple[list[Machine], list[LeftOut]]:
     """The step's machines with their tags, and the declared signals that none of them logs."""
-    reserved = outcome_names(plant) | {tag.casefold() for tag in ambient.values()}
+    reserved = outcome_names(plant) | set(ambient.values())
     machines, seen = [], set()
     for name in names:
-        owner = (name or step.name).casefold()
-        own = {signal: tag for tag, machine, signal in tags.iter_rows() if machine and machine.casefold() == owner}
+        owner = name or step.name
+        own = {signal: tag for tag, machine, signal in tags.iter_rows() if machine == owner}
+        # The store splits off only the config's machines. Those that the route adds are matched here.
+        own = own or {tag[len(owner) + 1 :]: tag for tag in tags["tag"] if tag.startswith(f"{owner}.")}
         shared = {} if step.machines and len(names) > 1 else {tag: tag for tag in tags["tag"]}
         picked: dict[str, str] = {}
         for pattern in step.signals:
@@ -46,7 +49,7 @@ def _pick(pattern: str, tags: Mapping[str, str], reserved: set[str]) -> dict[str
     found = matching(pattern, tags)
     if not is_glob(pattern) or pattern in tags:
         return {pattern: tags[found[0]]} if found else {}
-    return {name: tags[name] for name in found if not {name.casefold(), tags[name].casefold()} & reserved}
+    return {name: tags[name] for name in found if not is_listed(name, reserved) and not is_listed(tags[name], reserved)}
 
 
 def _absent(name: str) -> LeftOut:

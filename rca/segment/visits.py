@@ -5,8 +5,6 @@ import polars as pl
 from rca.model.plant import Plant
 from rca.segment.series import seconds
 
-FIXED = ("unit", "step", "machine", "start", "end")
-
 
 def timed(route: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """The route in seconds and in order, with both ends of each stay."""

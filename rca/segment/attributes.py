@@ -1,0 +1,115 @@
+"""Finds a named column in the route, the units source or the readings, with a value for each of some units."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from rca.model.errors import ConfigError, did_you_mean
+from rca.model.names import fold
+from rca.model.plant import Outcome, Plant
+from rca.segment.gaps import with_gaps
+from rca.segment.results import Results
+from rca.segment.series import matching, numbers
+from rca.segment.windows import summarise
+from rca.store import Store
+
+FIXED = ("unit", "step", "machine", "start", "end")
+
+
+class Attributes:
+    """Every series is in the order of `units`, whose `record` is its row of `results.first`."""
+
+    def __init__(
+        self, plant: Plant, results: Results, route: pl.DataFrame, made_from: pl.DataFrame, units: pl.DataFrame
+    ) -> None:
+        self.plant, self.results, self.units = plant, results, units
+        self.route_names = [name for name in route.columns if name not in FIXED]
+        self._route, self._made_from = route, made_from
+
+    @cached_property
+    def visits(self) -> dict[str, pl.DataFrame]:
+        """For each of the config's steps that the route records."""
+        by_step = self._route.partition_by("step", as_dict=True)
+        return {
+            step.name: self.units.select("unit").join(by_step[step.name,], on="unit", how="left", maintain_order="left")
+            for step in self.plant.steps
+            if (step.name,) in by_step
+        }
+
+    @cached_property
+    def _inherited(self) -> pl.DataFrame:
+        """Each unit's `row`, with the `record` of each of its sources, nearest first."""
+        records = self.results.first.select(source="unit").with_row_index("record")
+        inherited = self._made_from.join(records, on="source", maintain_order="left")
+        return inherited.join(self.units.select("unit").with_row_index("row"), on="unit", maintain_order="left")
+
+    def of_units(self, names: Sequence[str]) -> Iterator[pl.Series]:
+        """A unit with no value of its own takes its nearest source's."""
+        for column in self.results.attributes(names):
+            own = column.gather(self.units["record"])
+            if len(self._made_from):
+                values = self._inherited.select("row", value=column.gather(self._inherited["record"])).drop_nulls()
+                values = values.unique("row", keep="first")
+                own = own.zip_with(own.is_not_null(), own.clear(len(own)).scatter(values["row"], values["value"]))
+            yield own
+
+    def at_step(self, step: str) -> dict[str, pl.Series]:
+        visits = self.visits.get(step)
+        return {} if visits is None else {name: visits[name] for name in self.route_names if visits[name].count()}
+
+    def one(self, where: str, name: str, step: str | None = None) -> pl.Series:
+        """From the step's own visit, or else the units source, or else the first visit that has it."""
+        own = self.at_step(step) if step else {}
+        if found := matching(name, own):
+            return own[found[0]]
+        if found := self.results.find(name):
+            return next(self.of_units(found[:1]))
+        if self.visits and (found := matching(name, self.route_names)):
+            return pl.select(pl.coalesce(visits[found[0]] for visits in self.visits.values())).to_series()
+        batches = [name for source in self.plant.sources for name in source.named("batch")]
+        if fold(name) in map(fold, ["batch", *batches]):
+            return self.units["batch"]
+        for at in self.plant.steps:
+            if name.startswith(f"{at.name}."):
+                name = name.removeprefix(f"{at.name}.")
+                if name == "machine" and at.name in self.visits and not at.machine:
+                    return self.visits[at.name]["machine"]
+                return self.one(where, (name == "machine" and at.machine) or name, at.name)
+        choices = [*self.results.names, *self.route_names]
+        raise ConfigError(f"{where}: the data has no column '{name}'. {did_you_mean(name, choices)}")
+
+    def outcome(self, outcome: Outcome, store: Store) -> list[pl.Series]:
+        """The columns or tags that hold an outcome."""
+        found = []
+        for name in outcome.any_of or (outcome.name,):
+            if columns := self.results.find(name):
+                found += [self.units[self.results.key(column)].alias(column) for column in columns]
+            else:
+                found += self._logged(name, outcome, store) or [self.one(f"outcome '{outcome.name}'", name)]
+        return found
+
+    def _logged(self, name: str, outcome: Outcome, store: Store) -> list[pl.Series]:
+        """A machine's tag over the unit's stay on that machine; any other over its stay at the last step."""
+        tags = store.tags()
+        named = pl.col("tag").is_in(matching(name, tags["tag"])) | pl.col("signal").is_in(
+            matching(name, tags["signal"])
+        )
+        tags, found = tags.filter(named), list[pl.Series]()
+        last = next(reversed(self.visits.values()), self.units.select(start="time", end="time"))
+        readings = store.readings(
+            tags["tag"], np.fmin.reduce(numbers(self.units["entered"]), initial=np.inf) if self.visits else None
+        )
+        for tag, machine, _ in tags.iter_rows():
+            visits = next((v for v in self.visits.values() if machine and (v["machine"] == machine).any()), last)
+            there = (visits["machine"] == machine).fill_null(False).to_numpy() if machine and self.visits else True
+            start = np.where(there, numbers(visits["start"]), np.nan)
+            summaries = summarise(with_gaps(readings[tag]), start, numbers(visits["end"]))
+            if levels := readings[tag].levels:
+                found.append(pl.Series(tag, levels).gather(pl.Series(summaries["value"], nan_to_null=True).cast(int)))
+            else:
+                found.append(
+                    pl.Series(tag, summaries["max" if outcome.bad or outcome.good else "mean"], nan_to_null=True)
+                )
+        return found

@@ -1,0 +1,173 @@
+"""What became of the units whose results do not tell the whole story: scrapped, still on the line, or merged in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from rca.model.arrays import Floats, Mask
+from rca.model.plant import Plant
+from rca.model.table import Response
+from rca.segment.series import numbers
+
+SCRAP = "scrapped early"
+MOST_SCRAP = 0.3  # where more units stop short, the rest of the route is optional
+FEWEST = 5
+
+
+@dataclass(frozen=True)
+class Fates:
+    """`finished` units reached the end of the line, tested or not. `time` is where each unit sorts."""
+
+    responses: list[Response]
+    finished: Mask
+    time: pl.Series
+
+
+def fates(
+    plant: Plant,
+    units: pl.DataFrame,
+    route: pl.DataFrame,
+    parts: pl.Series,
+    responses: list[Response],
+    notes: list[str],
+) -> Fates:
+    """`units` has each unit's `time`, `file`, and when it `entered` and `left`. `parts` went into other units."""
+    tested = np.any([~np.isnan(r.values) for r in responses], axis=0) | np.zeros(len(units), bool)
+    failed = np.any([r.values == 1 for r in responses if r.kind == "binary"], axis=0) & tested
+    stopped = _stopped(plant, units, route, tested & ~failed)
+    time, left = numbers(units["time"]), numbers(units["left"])
+    newest = np.fmax.reduce(time, initial=-np.inf)
+    is_recent = newest - left <= _longest_pause(units, route, tested & ~failed)
+    on_line = ~tested & is_recent
+    scrapped = stopped & ~tested & ~is_recent & ~_is_part(units, route, parts)
+    if scrapped.sum() > MOST_SCRAP * len(units):
+        notes.append(f"{scrapped.sum():,} units have no result and skip the end of the route. They count as untested.")
+        stopped = scrapped = np.zeros(len(units), bool)
+    finished = ~on_line & ~stopped
+
+    responses = _without_bad_only_files(units, responses, stopped, notes)
+    responses = _with_implied_passes(plant, responses, finished, notes)
+    if scrapped.sum() >= FEWEST and responses:
+        responses = _with_scrap(responses, scrapped, finished, notes)
+        failed |= scrapped
+    due = _due(units, time, tested & ~failed, failed, notes)
+    on_line |= due > newest
+    if on_line.any():
+        notes.append(f"{on_line.sum():,} units are still on the line, and count as neither good nor bad.")
+    responses = [replace(r, values=np.where(on_line, np.nan, r.values)) for r in responses]
+    return Fates(responses, finished & ~on_line, pl.Series(np.where(due > newest, time, due), nan_to_null=True))
+
+
+def _stopped(plant: Plant, units: pl.DataFrame, route: pl.DataFrame, passed: Mask) -> Mask:
+    """The routed units that never reached a step at which good units end their route."""
+    ends = route.group_by("unit").agg(pl.col("step").sort_by("end").last())
+    ends = ends.filter(pl.col("unit").is_in(units["unit"].filter(passed).implode()))["step"].value_counts(
+        normalize=True
+    )
+    routed = set(route["step"].unique())
+    final = (
+        list(ends.filter(pl.col("proportion") >= 0.1)["step"]) or [s.name for s in plant.steps if s.name in routed][-1:]
+    )
+    arrived = route.filter(pl.col("step").is_in(final))["unit"]
+    return (units["left"].is_not_null() & ~units["unit"].is_in(arrived.implode())).to_numpy()
+
+
+def _longest_pause(units: pl.DataFrame, route: pl.DataFrame, passed: Mask) -> Floats:
+    """For each unit, how long a good unit may lie after the step at which this one was last seen."""
+    visits = route.select("unit", "step", "end").sort("unit", "end")
+    results = units.filter(passed).select("unit", "time")
+    visits = visits.join(results, on="unit", how="left", maintain_order="left")
+    following = pl.when(pl.col("unit") == pl.col("unit").shift(-1)).then(pl.col("end").shift(-1))
+    visits = visits.with_columns(pause=pl.coalesce(following, "time") - pl.col("end"))
+    longest = visits.with_columns(pause=pl.col("pause").quantile(0.999, "higher").over("step").fill_null(0))
+    last = longest.unique("unit", keep="last").select("unit", "pause")
+    return 1.5 * numbers(units.select("unit").join(last, on="unit", how="left", maintain_order="left")["pause"])
+
+
+def _is_part(units: pl.DataFrame, route: pl.DataFrame, parts: pl.Series) -> Mask:
+    """Components in stock: they passed only steps that components pass, and are no scrap for lying there."""
+    own = pl.col("step").is_in(pl.col("step").filter(pl.col("unit").is_in(parts.implode())).unique().implode())
+    return ~units["unit"].is_in(route.filter(~own)["unit"].implode()).to_numpy()
+
+
+def _without_bad_only_files(
+    units: pl.DataFrame, responses: list[Response], stopped: Mask, notes: list[str]
+) -> list[Response]:
+    """Leaves out a file of nothing but defects, where other files hold both kinds: its good units are missing.
+
+    A scrap log stays, since its units stopped short. So does a stretch of time in which everything failed.
+    """
+    for whole in [r for r in responses if r.kind == "binary" and r.name == r.outcome]:
+        rows = units.select("file", "time", bad=whole.values, stopped=stopped).filter(pl.col("bad").is_not_nan())
+        by_chance = pl.col("bad").mean() ** pl.len().over("file")
+        only_bad = (pl.col("bad").min().over("file") == 1) & (pl.len().over("file") >= FEWEST) & (by_chance < 1e-4)
+        rows = rows.with_columns(only_bad=only_bad)
+        others = rows.filter(~pl.col("only_bad"))
+        if not others["bad"].sum():
+            continue
+        for (file,), own in rows.filter("only_bad").sort("file").group_by("file", maintain_order=True):
+            if own["stopped"].sum() > len(own) / 2 or _is_stretch(numbers(own["time"]), numbers(others["time"])):
+                continue
+            extra = (units["file"] == file).fill_null(False).to_numpy()
+            responses = _set(responses, whole.outcome, extra, np.nan)
+            notes.append(
+                f"{file} holds only defects ({len(own):,}), without the good units that were made with them. "
+                "They are left out, since they would make their shift or machine look guilty."
+            )
+    return responses
+
+
+def _is_stretch(own: Floats, others: Floats) -> bool:
+    """Whether these times fill a stretch of their own, at about the line's usual pace."""
+    among = np.count_nonzero((others > own.min()) & (others < own.max()))
+    return bool(among < len(own) / 10 and np.median(np.diff(np.sort(own))) <= 2 * np.median(np.diff(np.sort(others))))
+
+
+def _with_implied_passes(plant: Plant, responses: list[Response], finished: Mask, notes: list[str]) -> list[Response]:
+    """Where only defects are logged, a finished unit with no entry is good."""
+    blank_is_good = {outcome.name for outcome in plant.outcomes if "" in outcome.good}
+    for whole in [r for r in responses if r.kind == "binary" and r.name == r.outcome]:
+        blank = finished & np.isnan(whole.values)
+        only_defects = (whole.values == 1).any() and not (whole.values == 0).any()
+        if blank.any() and (only_defects or whole.name in blank_is_good):
+            responses = _set(responses, whole.outcome, blank, 0)
+            notes.append(f"Only defects are logged for {whole.name}, so {blank.sum():,} units with none count as good.")
+    return responses
+
+
+def _with_scrap(responses: list[Response], scrapped: Mask, finished: Mask, notes: list[str]) -> list[Response]:
+    """Scrap joins the pass/fail outcome if there is one and it covers every unit. Otherwise it is its own."""
+    wholes = [r for r in responses if r.kind == "binary" and r.name == r.outcome]
+    said = f"{scrapped.sum():,} units left the route before its end and never got a result. They count as scrap"
+    if len(wholes) == 1 and np.isnan(wholes[0].values[finished]).mean() < 0.05:
+        notes.append(f"{said}, and so as defects in {wholes[0].name}.")
+        return [replace(r, values=np.where(scrapped, 1, r.values)) if r is wholes[0] else r for r in responses]
+    notes.append(f"{said}, with a ranking of its own.")
+    values = np.where(scrapped, 1, np.where(finished, 0, np.nan))
+    return [*responses, Response(SCRAP, responses[0].outcome, "binary", values)]
+
+
+def _due(units: pl.DataFrame, time: Floats, passed: Mask, failed: Mask, notes: list[str]) -> Floats:
+    """Where defects are known hours sooner than passes, dates each one when it would have passed.
+
+    Otherwise the newest units, of which only the defects are known yet, would all look bad.
+    """
+    entered = numbers(units["entered"])
+    good, bad = (lead[~np.isnan(lead)] for lead in ((time - entered)[passed], (time - entered)[failed]))
+    if min(len(good), len(bad)) < FEWEST:
+        return time
+    soonest = np.quantile(good, 0.01)
+    early = failed & (time - entered < min(soonest, np.median(good) - 3600))
+    if early.sum() < max(FEWEST, 0.1 * len(bad)):
+        return time
+    notes.append(
+        f"{early.sum():,} defects were known hours before a good unit gets its result. Each is dated when it would "
+        "have got its result, so that it is compared with the units that were made with it."
+    )
+    return np.where(early, entered + np.median(good), time)
+
+
+def _set(responses: Sequence[Response], outcome: str, rows: Mask, value: float) -> list[Response]:
+    return [replace(r, values=np.where(rows, value, r.values)) if r.outcome == outcome else r for r in responses]
