@@ -1,6 +1,6 @@
 """Everything about each unit that needs no readings: its result, route, factors and batch."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
@@ -41,8 +41,8 @@ class Frame:
     ambient: dict[str, str]
     since: float | None
     until: float | None
-    finished: Mask = field(default_factory=lambda: np.ones(1, bool))
-    sampled_by: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    finished: Mask
+    sampled_by: dict[str, tuple[str, ...]]
 
 
 def frame(plant: Plant, store: Store, request: Request) -> Frame:
@@ -126,7 +126,7 @@ def _history(
         route = store.route(None, until)  # some were made long before they were tested
     if unlisted := sorted(set(route["step"].unique().drop_nulls()) - {step.name for step in plant.steps}):
         notes.append(
-            f"The route has steps that the config does not list, and that were not searched: {', '.join(unlisted[:10])}."
+            f"These steps of the route are not in the config, and were not searched: {', '.join(unlisted[:10])}."
         )
     route = visits.timed(route, notes)
     made_from = genealogy.sources(links, route, results.first)

@@ -102,7 +102,7 @@ def _best_split(column: Column, tested: Mask, rows: Ints) -> tuple[float, Mask]:
     bins, size = _bins(column, rows, rows), len(column.levels) + 1 if column.levels else BINS
     units, picked = np.bincount(bins, minlength=size), np.bincount(bins, tested[rows], size)
     order = np.argsort(picked / np.maximum(units, 1), kind="stable") if column.levels else np.arange(size)
-    n, k = np.cumsum(units[order]), np.cumsum(picked[order])
+    n, k = np.cumsum(units[order]), np.cumsum(picked[order], dtype=float)
 
     def likelihood(k: Floats, n: Ints) -> Floats:
         return np.asarray(xlogy(k, k) + xlogy(n - k, n - k) - xlogy(n, n))
