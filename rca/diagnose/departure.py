@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rca.diagnose.space import machines_of, step_time
+from rca.diagnose.space import SIBLING_OFFSET, machines_of, step_time
 from rca.diagnose.term import Timing
 from rca.model.arrays import Floats, Ints
 from rca.model.result import Pattern
@@ -12,7 +12,6 @@ from rca.model.table import Column, UnitTable
 from rca.stats.changes import Change, find_change
 
 _CHANGED = 5.0  # z; the search over places makes about 4 likely by chance
-_OFFSET = 1.5  # standard deviations; siblings' sensors differ by less in calibration alone
 _WIDER = 1.5
 
 
@@ -90,7 +89,7 @@ def from_siblings(values: Floats, tracks: dict[str | None, Ints], spread: float)
         if others and len(rows) >= 20:
             nearest = min(abs(np.median(values[rows]) - np.median(values[other])) for other in others)
             wider = values[rows].std() > _WIDER * max(values[other].std() for other in others)
-            if nearest > _OFFSET * spread or wider:
+            if nearest > SIBLING_OFFSET * spread or wider:
                 found.append(Departure(machine, rows, np.concatenate(others), rows, Timing("always")))
     return found
 

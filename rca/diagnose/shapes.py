@@ -61,6 +61,8 @@ def value_shapes() -> Shapes:
 
     knots = np.array([-3.2, -1, -0.5, 0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5])
     rising = past(z, knots) + [np.clip(z - knot, 0, 0.5) for knot in (1.5, 1, 0.5, 0)]
+    # A dose that most units get is centred, or on one machine it would be a test of the machine itself.
+    rising = [dose - (share @ dose) * (share @ (dose > 0) > 0.55) for dose in rising]
     falling = [dose[::-1] for dose in rising]
     return _shapes(
         share, ("above", 0.42, rising), ("below", 0.42, falling), ("outside", 0.16, past(np.abs(z), knots[3::2]))

@@ -35,7 +35,8 @@ def blamed(table: UnitTable, probe: Probe) -> Candidate:
     column, other = probe.track.column, probe.track.other
     if column.levels:
         return label(column, probe.scope // (len(other.levels) if other else 1))
-    machine = None if other or probe.everywhere else machines_of(table, column)[1][probe.scope]
+    names = machines_of(table, column)[1]
+    machine = names[0] if len(names) == 1 else None if other or probe.everywhere else names[probe.scope]
     return Candidate(step=None if column.origin == "ambient" else column.step, machine=machine, factor=column.factor)
 
 
@@ -133,7 +134,7 @@ def _frames(table: UnitTable, probe: Probe, scope: Mask) -> Iterator[tuple[float
         low, high = np.nanquantile((values - origin) / scale, [0.001, 0.999])
         return Curve(origin, scale, (float(low), float(high)), scope, ())
 
-    yield 0.0, None, curve(usual, scope)
+    yield 0.0, next(iter(tracks)) if len(tracks) == 1 else None, curve(usual, scope)
     if len(tracks) > 1:
         common = np.median([usual[rows[0]] for rows in tracks.values()])
         yield 0.5, None, curve(np.full(len(values), common), scope)
@@ -172,7 +173,7 @@ def _best_bend(current: Fitted, frame: Curve, z: Floats, side: int, outward: boo
     """The best hinge and the best step by score; a refit decides between the two."""
     knots = np.unique(np.nanquantile(side * z[frame.scope], _KNOT_SHARES[3 * outward :], method="lower"))
     found = []
-    for penalty, cap in ((0.0, np.inf), (_PARTICULAR, 0.5))[: 2 - outward]:
+    for penalty, cap in ((0.0, np.inf), (2 * _PARTICULAR, 0.5))[: 2 - outward]:
         bends = [Bend(side, float(knot), cap) for knot, cap in product(knots, [cap])]
         scores = exact_scores(current.fit, (bend(z) * frame.scope for bend in bends))
         found.append((scores.max() ** 2 / 2 - penalty, penalty, bends[int(np.argmax(scores.round(4)))], scores.max()))

@@ -14,7 +14,7 @@ from scipy.special import ndtr
 from rca.diagnose.shapes import LEVEL, RANK_EDGES, TIME_BINS, Form, Shapes, time_shapes, value_shapes
 from rca.model.arrays import Floats, Ints, Mask
 from rca.model.table import Column, UnitTable
-from rca.stats.groups import equal_bins
+from rca.stats.groups import equal_bins, group_means
 
 _BUDGET = {
     "machine": 0.13,
@@ -30,6 +30,7 @@ _SUMMARY_WEIGHT = {"value": 1.0, "mean": 1.0, "max": 0.15, "min": 0.15, "spread"
 _MOVED_WEIGHT = 8.0
 _MOST_CONDITIONS = 12
 _LEAST_UNITS = 5
+SIBLING_OFFSET = 1.5  # standard deviations; siblings' sensors differ by less in calibration alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Probe:
 
     @property
     def everywhere(self) -> bool:
-        return self.track.pooled and self.scope == len(self.track.weights) - 1
+        return len(self.track.weights) == 1 or (self.track.pooled and self.scope == len(self.track.weights) - 1)
 
     def dose(self) -> Floats:
         """NaN for the units that the track does not cover."""
@@ -173,6 +174,12 @@ def _moved(bins: Ints) -> bool:
     return bool(np.ptp(sixths.mean(axis=1)) > 1.0 or spread.max() > 1.5 * spread.min())
 
 
+def _apart(values: Floats, machine: Ints) -> bool:
+    """Whether siblings' levels differ by more than calibration would explain."""
+    levels = group_means(values.astype(np.float64), machine)
+    return bool(np.ptp(levels) > SIBLING_OFFSET * np.std(values - levels))
+
+
 def _numbers(table: UnitTable, column: Column, givens: list[Column]) -> Iterator[Track]:
     shapes, (machine, names) = value_shapes(), machines_of(table, column)
     rows = _covered(~np.isnan(column.data)) if column.rows is None else column.rows
@@ -194,6 +201,8 @@ def _numbers(table: UnitTable, column: Column, givens: list[Column]) -> Iterator
     pooled = len(names) > 1
     scopes = np.append(weights / (4 if column.origin == "wait" else 1), together) if pooled else weights
     yield Track(column, family, shapes, rows, coded(machine, len(names)), scopes, pooled)
+    if pooled and column.summary in ("mean", "value") and _apart(values, machine):
+        yield Track(column, family, shapes, rows, _rank_bins(values), np.array([_MOVED_WEIGHT]))
     for given in givens if column.summary in ("mean", "value") else ():
         count = len(given.levels)
         # Units with no label go to one more scope, which is not tested.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import networkx as nx
 import numpy as np
 
 from rca.discover.within import direction, is_direct
@@ -59,6 +60,12 @@ def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -
         ):
             if is_direct(one):
                 chosen[sources[one.group], k] = one
+    # A mark that one signal feels also shows in the signals that follow it, since stays cut their lags unevenly.
+    within, felt = nx.DiGraph(sorted(parents)), {(columns[j].node, columns[k].node) for j, k in chosen}
+    for j, k in list(chosen):
+        drivers = nx.ancestors(within, columns[k].node) if columns[k].node in within else ()
+        if any((columns[j].node, driver) in felt for driver in drivers):
+            del chosen[j, k]
     return _directed(chosen, columns, values, order)
 
 

@@ -21,7 +21,8 @@ from rca.stats.lagged import lagged_gram
 from rca.stats.stepwise import Chosen, choose
 
 _ALPHA = 1e-3  # over all pairs of a step
-_FLOOR = 0.0015
+_FLOOR = 0.0007
+_ECHO = 0.008
 _OWN_LAGS = 6
 _MOST_SOURCES = 16
 _INSTANT_FLOOR = 0.03
@@ -30,7 +31,7 @@ STRONG = 0.1
 
 def is_direct(chosen: Chosen) -> bool:
     """A noisy sensor lets a trace of its own cause through, however well it screens that cause off."""
-    return chosen.strength >= 2 * STRONG or chosen.kept >= 0.15
+    return chosen.strength >= 0.7 * STRONG or chosen.kept >= 0.15
 
 
 @dataclass(frozen=True)
@@ -116,17 +117,17 @@ def _lagged(pool: _Pool, may_cause: Callable[[str, str], bool], instant: Links, 
     channel_size = np.sqrt(np.diag(products[0]) + 1e-30)
     correlation = np.abs(products[:, :count]) / np.outer(size, channel_size)
     correlation = correlation.reshape(longest + 1, count, bends, count).max(axis=2)
-    peak_lag, peak = correlation[1:].argmax(axis=0) + 1, correlation[1:].max(axis=0)
+    peak_lag, closeness = correlation[1:].argmax(axis=0) + 1, correlation.max(axis=0)
     at_once = {(e.cause, e.effect): e for e in instant.edges}
     unsure = {pair for e in instant.undecided for pair in ((e.cause, e.effect), (e.effect, e.cause))}
-    edges = list(instant.edges)
+    edges = []
     for target, effect in enumerate(nodes):
         allowed = [
             k for k, cause in enumerate(nodes) if pool.ticks[k] >= 50 and k != target and may_cause(cause, effect)
         ]
         if pool.ticks[target] < 50 or not (peak_lag[target, allowed] >= shortest).any():
             continue
-        sources = sorted(allowed, key=lambda k: -round(float(peak[target, k]), 4))[:_MOST_SOURCES]
+        sources = sorted(allowed, key=lambda k: -round(float(closeness[target, k]), 4))[:_MOST_SOURCES]
         columns = [(target, lag) for lag in range(_OWN_LAGS + 1)]
         for k in sources:
             now = (nodes[k], effect) in at_once or (nodes[k], effect) in unsure
@@ -138,16 +139,11 @@ def _lagged(pool: _Pool, may_cause: Callable[[str, str], bool], instant: Links, 
         gram, rows = lagged_gram(products, channels, lags), pool.ticks[target]
         for chosen in choose(gram, np.arange(1, _OWN_LAGS + 1), groups, rows, _ALPHA / count**2 / longest, _FLOOR):
             k = sources[chosen.group]
-            if is_direct(chosen) and (nodes[k], effect) not in at_once.keys() | unsure:
-                lag_seconds = peak_lag[target, k] * pool.period
-                edges.append(
-                    Edge(
-                        cause=nodes[k],
-                        effect=effect,
-                        method="granger",
-                        lag_seconds=lag_seconds,
-                        strength=chosen.strength,
-                        p_value=chosen.p_value,
-                    )
-                )
+            pair = nodes[k], effect
+            # What this step cannot act on, such as the hall's air, cannot be an echo, however weak.
+            weak = chosen.strength < _ECHO and may_cause(effect, nodes[k])
+            if weak or not is_direct(chosen) or pair in unsure:
+                continue
+            edge = Edge(cause=nodes[k], effect=effect, method="granger", lag_seconds=peak_lag[target, k] * pool.period)
+            edges.append(at_once.get(pair, edge).model_copy(update=chosen.evidence))
     return edges

@@ -17,6 +17,10 @@ class Chosen:
     kept: float  # the share of what it explains alone that the others do not take away
     p_value: float
 
+    @property
+    def evidence(self) -> dict[str, float]:
+        return {"strength": float(self.strength), "p_value": self.p_value}
+
 
 def given(gram: Floats, columns: Ints) -> Floats:
     """The Gram matrix of every column's residual after `columns`."""
