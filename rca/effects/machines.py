@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rca.effects.sample import FEWEST_UNITS, TIME_TERMS
+from rca.effects.support import LEAST_OWN_VARIATION
 from rca.graph.backdoor import adjustment_set, local_adjustment_set
 from rca.graph.routes import with_routes_held
 from rca.model.arrays import Floats, Ints
@@ -14,13 +16,10 @@ from rca.model.graph import CausalGraph
 from rca.model.result import Effect
 from rca.model.table import Column, Response, UnitTable
 from rca.stats.basis import terms
-from rca.stats.intervals import independent_groups, slope
+from rca.stats.intervals import independent_groups, leverage, slope
 from rca.stats.linear import Partial
 
 _MOST_FACTORS = 40  # in a step; past this, a table of them all says nothing that the findings do not
-_FEWEST_UNITS = 10
-_LEAST_OWN_VARIATION = 0.005
-_CURVE = 7  # terms of a smooth effect
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,11 @@ def machine_effects(table: UnitTable, graph: CausalGraph, response: Response) ->
             alike[None, np.packbits(at >= 0).tobytes()].append(place)
         else:
             usable = (at == question.machine) & ~np.isnan(question.column.values[tested])
+            # A stand-in for a missing confounder would leave those units confounded.
+            numbers = (study.column(n, question.step) for n in question.adjust if n in study.columns)
+            gaps = [np.isnan(column.values[tested]) for column in numbers if not column.levels]
+            if (whole := usable & ~np.any(gaps, axis=0)).sum() >= usable.sum() / 2:
+                usable = whole
             alike[question.step, np.packbits(usable).tobytes()].append(place)
     effects: dict[int, Effect] = {}
     for (step, packed), places in alike.items():
@@ -75,10 +79,7 @@ def _questions(study: "_Study", graph: CausalGraph) -> Iterator[_Question]:
         try:
             if node not in choices:
                 return tuple(sorted(local_adjustment_set(dag, node, outcome, observed) - {own})), None
-            try:
-                return tuple(sorted(adjustment_set(routes, node, outcome, dispatch))), None
-            except NotIdentified:
-                return tuple(sorted(adjustment_set(routes, node, outcome, observed))), None
+            return tuple(sorted(adjustment_set(routes, node, outcome, observed, dispatch))), None
         except NotIdentified as error:
             return (), str(error)
 
@@ -103,9 +104,9 @@ class _Study:
 
     def answer(self, questions: list[_Question], rows: Ints, step: str | None) -> Iterator[Effect]:
         outcome = self.response.values[rows].astype(float)
-        if len(rows) < 2 * _FEWEST_UNITS or np.ptp(outcome) == 0:
+        if len(rows) < 2 * FEWEST_UNITS or np.ptp(outcome) == 0:
             few = f"Only {len(rows)} tested units have it."
-            reason = few if len(rows) < 2 * _FEWEST_UNITS else "All its tested units have the same result."
+            reason = few if len(rows) < 2 * FEWEST_UNITS else "All its tested units have the same result."
             yield from (self._blank(question).model_copy(update={"reason": reason}) for question in questions)
             return
         table = self.table
@@ -122,7 +123,7 @@ class _Study:
         for place, (question, cause) in enumerate(zip(questions, causes, strict=True)):
             blank = self._blank(question)
             used = int(np.count_nonzero(cause))
-            if np.ptp(cause) == 0 or (question.column is None and min(used, len(rows) - used) < _FEWEST_UNITS):
+            if np.ptp(cause) == 0 or (question.column is None and min(used, len(rows) - used) < FEWEST_UNITS):
                 few = f"It has {used} tested units and its siblings {len(rows) - used}: too few to compare."
                 yield blank.model_copy(update={"reason": "It does not vary." if question.column else few})
                 continue
@@ -140,10 +141,13 @@ class _Study:
                     reason += f" It goes most closely with '{widest if alone else tied}'."
                 yield blank.model_copy(update=found | {"reason": reason})
                 continue
-            interval = (slope(own, left, weights, spent + _leverage(own, weights, groups)) * change).interval(groups)
+            interval = (slope(own, left, weights, spent + leverage(weights * own**2, groups)) * change).interval(groups)
             yield blank.model_copy(
                 update=found | {"adjusted": interval.estimate, "low": interval.low, "high": interval.high}
             )
+
+    def column(self, node: str, step: str | None) -> Column:
+        return min(self.columns[node], key=lambda column: column.step != step)
 
     def _blank(self, question: _Question) -> Effect:
         return Effect(
@@ -172,25 +176,19 @@ class _Study:
     def _terms(self, node: str, rows: Ints, step: str | None) -> Floats:
         if node in self.choices:
             return terms(self.table.stays[self.choices[node]].machine[rows].astype(float), is_label=True)
-        curve = min(_CURVE, 1 + len(rows) // 50)
+        curve = min(TIME_TERMS, 1 + len(rows) // 50)
         if node == "time" and self.table.time is not None:
             return terms(self.table.time[rows], False, curve)
-        column = min(self.columns[node], key=lambda c: c.step != step)
+        column = self.column(node, step)
         return terms(column.values[rows], bool(column.levels), curve if column.origin == "given" else 1)
-
-
-def _leverage(own: Floats, weights: Floats, groups: Ints | None) -> float:
-    """One over the number of independent groups that the comparison rests on, in effect."""
-    shares = weights * own**2 if groups is None else np.bincount(groups, weights * own**2)
-    return float(shares @ shares / shares.sum() ** 2)
 
 
 def _no_overlap(question: _Question, own: Floats, cause: Floats, weights: Floats, groups: Ints | None) -> str | None:
     kept = weights @ own**2 / (weights @ cause**2)
-    if question.column is None and (kept < _LEAST_OWN_VARIATION or own @ own < _FEWEST_UNITS / 4):
+    if question.column is None and (kept < 5 * LEAST_OWN_VARIATION or own @ own < FEWEST_UNITS / 4):
         return "No overlap: its siblings get almost no units like its own."
-    if kept < _LEAST_OWN_VARIATION / 5:
+    if kept < LEAST_OWN_VARIATION:
         return "No overlap: it hardly varies once its own causes are held."
-    if _leverage(own, weights, groups) > 0.5:
+    if leverage(weights * own**2, groups) > 0.5:
         return "The comparison rests on one or two batches or stretches of time."
     return None

@@ -1,21 +1,38 @@
 """Which nodes to adjust for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Set
+from contextlib import suppress
 
 import networkx as nx
 
 from rca.model.errors import NotIdentified
 
 
-def adjustment_set(dag: "nx.DiGraph[str]", treatment: str, outcome: str, observed: Collection[str]) -> frozenset[str]:
+def adjustment_set(
+    dag: "nx.DiGraph[str]",
+    treatment: str,
+    outcome: str,
+    observed: Collection[str],
+    prefer: Collection[str] | None = None,
+) -> frozenset[str]:
     """The valid set, among the observed ancestors of the two, that gives the most precise estimate.
 
     It is the outcome's boundary in the moral graph, once the causal paths are cut: without hidden nodes, the
     optimal set of Henckel, Perković and Maathuis (2022); with them, that of Smucler, Sapienza and Rotnitzky
-    (2022). It holds no descendant of the treatment. If any valid set exists, this is one.
+    (2022). It holds no descendant of the treatment. If any valid set exists, this is one. It is drawn from
+    `prefer` where that is enough.
     """
+    if prefer is not None:
+        with suppress(NotIdentified):
+            return adjustment_set(dag, treatment, outcome, set(prefer).intersection(observed))
+    return separator(dag, treatment, outcome, observed, nx.descendants(dag, treatment))
+
+
+def separator(
+    dag: "nx.DiGraph[str]", treatment: str, outcome: str, observed: Collection[str], downstream: Set[str] = frozenset()
+) -> frozenset[str]:
+    """The d-separator nearest the outcome. It uses no node of `downstream`, nor the treatment's arrows into them."""
     relevant = nx.ancestors(dag, treatment) | nx.ancestors(dag, outcome) | {treatment, outcome}
-    downstream = nx.descendants(dag, treatment)
     usable = relevant.intersection(observed) - downstream - {treatment, outcome}
     came_from, queue = {outcome: outcome}, [outcome]
     married: set[str] = set()

@@ -23,6 +23,12 @@ def independent_groups(batch: Ints | None, time: Floats | None) -> Ints | None:
     return np.unique(stretch, return_inverse=True)[1]
 
 
+def leverage(mass: Floats, groups: Ints | None) -> float:
+    """One over the number of independent groups that carry the units' `mass`, in effect."""
+    shares = mass if groups is None else np.bincount(groups, mass)
+    return float(shares @ shares / shares.sum() ** 2)
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A value whose sampling error is, to first order, the sum of `influence` over the units.

@@ -20,6 +20,12 @@ def least_squares(design: Floats, target: Floats, weights: Floats | None = None)
     return solve(weighted @ design, weighted @ target)
 
 
+def places(blocks: Mapping[str, Floats]) -> dict[str, Ints]:
+    """Each block's columns, once the blocks stand side by side."""
+    ends = np.cumsum([block.shape[1] for block in blocks.values()])
+    return {name: np.arange(end - block.shape[1], end) for (name, block), end in zip(blocks.items(), ends, strict=True)}
+
+
 class Partial:
     """Named blocks of columns, each (n, width), with one matrix of products for all regressions among them.
 
@@ -27,10 +33,7 @@ class Partial:
     """
 
     def __init__(self, blocks: Mapping[str, Floats], weights: Floats, strata: Ints | None = None) -> None:
-        ends = np.cumsum([block.shape[1] for block in blocks.values()])
-        self._places = {
-            name: np.arange(end - block.shape[1], end) for (name, block), end in zip(blocks.items(), ends, strict=True)
-        }
+        self._places = places(blocks)
         self._rows = np.vstack([block.T for block in blocks.values()], dtype=float)
         if strata is None:
             self._rows -= (self._rows @ weights / weights.sum())[:, None]

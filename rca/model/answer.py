@@ -1,0 +1,121 @@
+"""Answers to causal questions."""
+
+from typing import Literal
+
+from rca.model.estimand import Estimand
+from rca.model.record import Record
+from rca.model.result import Interval
+
+Method = Literal[
+    "doubly_robust", "regression", "weighting", "matching", "stratification", "instrument", "front_door", "do_calculus"
+]
+
+
+class Part(Record):
+    """The effect of one level of the treatment, or within one group. `reason` says why there is none."""
+
+    name: str
+    units: int
+    effect: Interval | None = None
+    reason: str | None = None
+
+
+class Dose(Record):
+    """The mean outcome if every unit had this value. `extrapolated`: the share of units unlike any that had it."""
+
+    value: float | str
+    outcome: Interval
+    extrapolated: float
+
+
+class Overlap(Record):
+    """`extrapolated` is the share of the units that have almost no counterpart to be compared with."""
+
+    extrapolated: float
+    text: str
+
+
+class Balance(Record):
+    """A covariate's standardised difference between the groups, or its correlation with a continuous cause."""
+
+    name: str
+    before: float
+    after: float
+
+
+class Sensitivity(Record):
+    """The robustness values of Cinelli and Hazlett (2020).
+
+    A hidden cause must explain this share of what is left of both sides, to bring the estimate, or the nearer end
+    of its interval, to zero.
+    """
+
+    to_zero: float
+    to_doubt: float
+    text: str
+
+
+class Mediation(Record):
+    """The natural effects add up to the total. They are None, with a reason, where they are not identified."""
+
+    estimand: Estimand
+    held_at: float | str
+    controlled_direct: Interval
+    total: Interval | None = None
+    natural_direct: Interval | None = None
+    natural_indirect: Interval | None = None
+    reason: str | None = None
+
+
+class EffectAnswer(Interval):
+    """The change in the outcome's mean from `control` to `treated`; where those are None, for a rise of 1."""
+
+    estimand: Estimand
+    method: Method | None  # None where the graph alone gives the answer
+    among: Literal["all", "treated"]
+    treated: float | str | None
+    control: float | str | None
+    crude: float
+    units: int
+    overlap: Overlap | None = None
+    balance: tuple[Balance, ...] = ()
+    sensitivity: Sensitivity | None = None
+    instrument_strength: float | None = None  # the first stage's robust F
+    levels: tuple[Part, ...] = ()  # each level against `control`, where there are more than two
+    by: str | None = None
+    groups: tuple[Part, ...] = ()
+    curve: tuple[Dose, ...] = ()
+    mediation: Mediation | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Shift(Record):
+    """A node's mean as the plant ran, and under the settings."""
+
+    node: str
+    as_run: float
+    expected: Interval
+    change: Interval
+
+
+class WhatIfAnswer(Record):
+    settings: dict[str, float | str]
+    outcome: Shift
+    along_the_way: tuple[Shift, ...]
+    adjusted_for: tuple[str, ...]
+    units: int
+    overlap: Overlap
+    notes: tuple[str, ...] = ()
+
+
+class Claim(Record):
+    """One statement of the declared knowledge, tested. `strength` is a share of the effect's remaining variance."""
+
+    kind: Literal["edge", "never", "no_edge"]
+    cause: str
+    effect: str
+    given: tuple[str, ...] = ()
+    holds: bool | None  # None: it could not be tested
+    strength: float | None = None
+    p_value: float | None = None
+    reason: str | None = None

@@ -1,0 +1,55 @@
+"""What to compute from data to get a causal effect."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from pydantic import Field
+
+from rca.model.record import Record
+
+
+@dataclass(frozen=True)
+class Chance:
+    """P(of | given), as observed."""
+
+    of: frozenset[str]
+    given: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Product:
+    factors: tuple["Expression", ...]
+
+
+@dataclass(frozen=True)
+class Sum:
+    over: frozenset[str]
+    term: "Expression"
+
+
+@dataclass(frozen=True)
+class Ratio:
+    top: "Expression"
+    bottom: "Expression"
+
+
+Expression: TypeAlias = Chance | Product | Sum | Ratio
+Strategy = Literal["backdoor", "front_door", "do_calculus", "instrument", "no_path"]
+
+
+class Estimand(Record):
+    """How the graph identifies an effect, and what that takes for granted."""
+
+    strategy: Strategy
+    treatment: str
+    outcome: str
+    formula: str
+    assumptions: tuple[str, ...]
+    adjust: tuple[str, ...] = ()
+    mediators: tuple[str, ...] = ()
+    instruments: tuple[str, ...] = ()
+    after_treatment: tuple[str, ...] = ()  # confounders of a mediator that the treatment itself moves
+    expression: Any = Field(default=None, exclude=True, repr=False)  # the `Expression` of `do_calculus`
+
+    def __str__(self) -> str:
+        return self.formula
