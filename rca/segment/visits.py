@@ -22,7 +22,7 @@ def timed(route: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     exits = route.select("step", "machine", "end").drop_nulls("end").unique().sort("end")
     exits = exits.with_columns(_freed=pl.col("end").shift().over("step", "machine"))
     route = route.join(exits, on=["step", "machine", "end"], how="left", nulls_equal=True, maintain_order="left")
-    earliest = pl.min_horizontal(pl.max_horizontal("_freed", pl.col("end").shift().over("unit")), "end")
+    earliest = pl.max_horizontal("_freed", pl.col("end").shift().over("unit")).clip(upper_bound="end")
     route = route.with_columns(_earliest=earliest)
     logged, implied = ((pl.col("end") - pl.col(start)).median().over("step") for start in ("start", "_earliest"))
     return route.with_columns(
