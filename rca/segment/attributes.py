@@ -55,6 +55,18 @@ class Attributes:
                 own = own.zip_with(own.is_not_null(), own.clear(len(own)).scatter(values["row"], values["value"]))
             yield own
 
+    def filled(self, column: pl.Series) -> pl.Series:
+        """Where a unit's result was `inferred`, a blank takes the value of the unit that entered before it.
+
+        Scrap has no row to name its product or batch. Left blank, that would be a group of nothing but defects,
+        and adjusting for it would explain them all away.
+        """
+        if not self.units["inferred"].any():
+            return column
+        neighbours = pl.col("value").forward_fill().backward_fill().over(order_by=["entered", "unit"])
+        rows = self.units.select("unit", "entered", "inferred", value=column)
+        return rows.select(pl.when("inferred").then(neighbours).otherwise("value")).to_series()
+
     def at_step(self, step: str) -> dict[str, pl.Series]:
         visits = self.visits.get(step)
         return {} if visits is None else {name: visits[name] for name in self.route_names if visits[name].count()}

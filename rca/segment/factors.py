@@ -25,7 +25,7 @@ TESTER = re.compile(r"(tester|inspector|test[\W_]?(station|bench|rig|stand))([\W
 
 def factor_columns(plant: Plant, attributes: Attributes) -> Iterator[Column | LeftOut]:
     for name in plant.given:
-        yield _column(None, name, "given", attributes.one("given", name))
+        yield _column(None, name, "given", attributes.filled(attributes.one("given", name)))
     reserved = {*outcome_names(plant), *plant.given, *(step.machine for step in plant.steps if step.machine)}
     from_units: dict[str, list[tuple[str | None, str]]] = {}
     for step in plant.steps:

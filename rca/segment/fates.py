@@ -18,10 +18,13 @@ FEWEST = 5
 
 @dataclass(frozen=True)
 class Fates:
-    """`finished` units reached the end of the line, tested or not. `time` is where each unit sorts."""
+    """`finished` units reached the end of the line, tested or not. `inferred` ones have a result that no final test
+    gave. `time` is where each unit sorts.
+    """
 
     responses: list[Response]
     finished: Mask
+    inferred: Mask
     time: pl.Series
 
 
@@ -57,7 +60,10 @@ def fates(
     if on_line.any():
         notes.append(f"{on_line.sum():,} units are still on the line, and count as neither good nor bad.")
     responses = [replace(r, values=np.where(on_line, np.nan, r.values)) for r in responses]
-    return Fates(responses, finished & ~on_line, pl.Series(np.where(due > newest, time, due), nan_to_null=True))
+    inferred = (stopped | ~tested) & np.any([~np.isnan(r.values) for r in responses], axis=0)
+    return Fates(
+        responses, finished & ~on_line, inferred, pl.Series(np.where(due > newest, time, due), nan_to_null=True)
+    )
 
 
 def _stopped(plant: Plant, units: pl.DataFrame, route: pl.DataFrame, passed: Mask) -> Mask:

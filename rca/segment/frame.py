@@ -59,8 +59,8 @@ def frame(plant: Plant, store: Store, request: Request) -> Frame:
     everyone = attributes_of(_units(results, route, made_from, notes))
     answers = [r for outcome in outcomes for r in responses(outcome, everyone.outcome(outcome, store), notes)]
     fate = fates(plant, everyone.units, route, made_from["source"], answers, notes)
-    units = everyone.units.with_columns(time=fate.time).with_row_index("row").filter(_wanted(everyone, request))
-    units = _in_scope(units, request, oldest).sort("time", "unit")
+    units = everyone.units.with_columns(time=fate.time, inferred=fate.inferred).with_row_index("row")
+    units = _in_scope(units.filter(_wanted(everyone, request)), request, oldest).sort("time", "unit")
     attributes, rows = attributes_of(units), units["row"].to_numpy()
 
     time, known_tags = numbers(units["time"]) if units["time"].count() else None, store.tags()
@@ -81,7 +81,7 @@ def frame(plant: Plant, store: Store, request: Request) -> Frame:
         units=tuple(units["unit"].to_list()),
         time=time,
         in_window=units["in_window"].to_numpy(),
-        batch=batches(units["batch"], stays_at, notes),
+        batch=batches(attributes.filled(units["batch"]), stays_at, notes),
         stays=stays_at,
         columns=tuple(c for c in found if isinstance(c, Column) and (c.step is None or c.step in steps)),
         responses=tuple(replace(response, values=response.values[rows]) for response in fate.responses),

@@ -230,6 +230,13 @@ def test_scrap_before_the_final_test_counts(analyze):
     assert noted(result, "count as scrap")
 
 
+def test_where_only_defects_are_logged_the_other_units_are_good(analyze):
+    plant = run(LINE, [BAD_PRESS])
+    result = analyze(replace(plant, units=plant.units.filter(BAD)))
+    assert causes(result) == named(BAD_PRESS)
+    assert result.outcomes[0].tested == pytest.approx(len(plant.units), abs=50)
+
+
 def test_units_still_on_the_line_do_not_make_the_last_day_look_bad(analyze):
     plant = run(LINE)
     after_burn_in = pl.when(BAD).then("time").otherwise(col("time") + timedelta(hours=18))
