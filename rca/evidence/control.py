@@ -46,7 +46,15 @@ def periods(x: Floats, most: int, zone: ZoneInfo | None) -> Periods:
         origin = datetime.fromtimestamp(ordered[0], zone).replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
         sample = ordered[:: len(x) // 20_000 + 1] - origin
         length = next((p for p in PERIODS if np.count_nonzero(np.diff(np.floor(sample / p))) < most), PERIODS[-1])
-    used, code = np.unique(np.floor((x - origin) / length), return_inverse=True)
+    used, code, sizes = np.unique(np.floor((x - origin) / length), return_inverse=True, return_counts=True)
+    if len(used) > 3:
+        # A sliver at either end joins its neighbour: a last point of ten good units would read as "it is over".
+        thin = sizes < np.median(sizes) / 3
+        first, last = (
+            int(thin[0] and used[1] - used[0] == 1),
+            len(used) - 1 - int(thin[-1] and used[-1] - used[-2] == 1),
+        )
+        used, code = used[first : last + 1], np.clip(code, first, last) - first
     return Periods(code, origin + (used + 0.5) * length, length)
 
 
@@ -55,8 +63,8 @@ def axis(table: UnitTable) -> Floats:
 
 
 def points_for(results: Results, values: Floats) -> int:
-    """As many points as leave each with about five defects."""
-    return 60 if results.response.kind == "measure" else int(np.clip(values.sum() / 5, 12, 60))
+    """As many points as leave each with about four defects."""
+    return 60 if results.response.kind == "measure" else int(np.clip(values.sum() / 4, 12, 60))
 
 
 def control_chart(table: UnitTable, results: Results, onset: float | None, zone: ZoneInfo) -> ControlChart | None:

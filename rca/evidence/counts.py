@@ -60,7 +60,13 @@ def breakdown(column: Column, here: Mask, others: Mask, results: Results) -> Bre
         # "Is not" needs evidence too: the interval must rule out half of the overall rise.
         raised = True if rise > 2 * error else False if rise + 2 * error < overall / 2 else None
         strata.append(
-            Stratum(level=column.levels[code], here=results.tally(ours), others=results.tally(theirs), raised=raised)
+            Stratum(
+                level=column.levels[code],
+                here=results.tally(ours),
+                others=results.tally(theirs),
+                shares=(ours.sum() / max(here.sum(), 1), theirs.sum() / max(others.sum(), 1)),
+                raised=raised,
+            )
         )
     return Breakdown(node=column.node, strata=tuple(strata))
 
@@ -108,12 +114,11 @@ def mixes(table: UnitTable, diagnosis: Diagnosis, results: Results) -> tuple[Mix
 
 def _misjudged(diagnosis: Diagnosis) -> Iterator[tuple[Effect, tuple[str, ...]]]:
     """Machines' effects, each with the nodes that may explain its crude value."""
-    mixed = {
-        (c.step, c.machine): c.because_of for c in diagnosis.cleared if c.reason == "mix" and c.factor == "machine"
-    }
+    mixed = {(c.step, c.machine): c.because_of for c in diagnosis.cleared if c.reason == "mix"}
     for effect in diagnosis.effects:
         because_of = mixed.get((effect.step, effect.machine))
-        if effect.factor == "machine" and (because_of or reverses(effect)):
+        alike = effect.low is not None and effect.high is not None and effect.low <= 0 <= effect.high
+        if effect.factor == "machine" and ((because_of and alike) or reverses(effect)):
             yield effect, (because_of,) if because_of else effect.adjusted_for
 
 

@@ -15,7 +15,7 @@ from rca.evidence.control import control_chart
 from rca.evidence.events import marked, near_onset
 from rca.evidence.ishikawa import ishikawa
 from rca.evidence.outcome import Results
-from rca.evidence.scene import Scene, scene
+from rca.evidence.scene import Scene, column_of, scene
 from rca.evidence.trial import trial
 from rca.model.arrays import Mask
 from rca.model.evidence import Containment, FindingEvidence, OutcomeEvidence, ParetoBar, Scope, Serials, Station
@@ -45,7 +45,7 @@ def gather(
             "currency": plant.currency,
             "edges": graph.edges,
             "undecided": graph.undecided,
-            "scope": run.scope(),
+            "scope": run.scope(result.outcomes),
             "evidence": tuple(run.outcome(d, each.exposed) for d, each in zip(result.outcomes, explained, strict=True)),
         }
     )
@@ -64,7 +64,7 @@ class _Run:
         times = self.table.time[rows]
         return datetime.fromtimestamp(times.min(), self.zone), datetime.fromtimestamp(times.max(), self.zone)
 
-    def scope(self) -> Scope:
+    def scope(self, outcomes: Sequence[Diagnosis]) -> Scope:
         table = self.table
         kinds = Counter(kind for _, kind in {(c.node, (c.step, c.origin)) for c in table.columns})
         first, last = self.span(table.in_window)
@@ -85,10 +85,18 @@ class _Run:
                 for step in self.plant.steps
             ),
             given=self.plant.given,
+            spreads=self.spreads([finding for diagnosis in outcomes for finding in diagnosis.findings]),
             batches=table.batch is not None,
             traced=self.plant.kind == "traced",
             false_alarm_rate=self.plant.false_alarm_rate,
         )
+
+    def spreads(self, findings: Sequence[Finding]) -> dict[str, float]:
+        named = {candidate.node: candidate for finding in findings for candidate in (finding, *finding.twins)}
+        columns = {node: column_of(self.table, candidate) for node, candidate in named.items()}
+        data = {node: column.data for node, column in columns.items() if column and not column.levels}
+        data |= {response.name: response.values for response in self.table.responses if response.kind == "measure"}
+        return {node: float(np.nanstd(x, dtype=np.float64)) for node, x in data.items() if np.isfinite(x).any()}
 
     def outcome(self, diagnosis: Diagnosis, exposures: Sequence[Mask]) -> OutcomeEvidence:
         table = self.table
@@ -110,6 +118,7 @@ class _Run:
             window=results.tally(table.in_window),
             baseline=None if table.in_window.all() else results.tally(~table.in_window),
             untested=int((table.in_window & ~results.tested).sum()),
+            sampled=results.response.weights is not None,
             chart=control_chart(table, results, onset, self.zone),
             events=marked(self.events, first, last, near) if first and last else (),
             pareto=_pareto(diagnosis),
@@ -125,7 +134,7 @@ class _Run:
     def finding(
         self, finding: Finding, exposed: Mask, results: Results | None, diagnosis: Diagnosis, detailed: bool
     ) -> FindingEvidence:
-        table, where = self.table, scene(self.table, finding)
+        table, where = self.table, scene(self.table, finding, exposed)
         zone = None if table.time is None else self.zone
         signal = where.signal.values if where.signal and detailed else None
         evidence = FindingEvidence(

@@ -10,6 +10,11 @@ from rca.model.evidence import Group, Tally
 from rca.model.table import Response
 
 
+def outside(values: Floats, low: float | None, high: float | None) -> Mask:
+    """Compared at the values' own precision, so that one on its limit stays within it."""
+    return (values < (-np.inf if low is None else low)) | (values > (np.inf if high is None else high))
+
+
 @dataclass(frozen=True)
 class Results:
     """`values` is what the charts show. `defects` is None for a measurement without limits."""
@@ -27,11 +32,7 @@ class Results:
             return cls(response, values, values, tested)
         if response.limits is None:
             return cls(response, values, None, tested)
-        low, high = response.limits
-        # Compared at the stored precision, so that a value on its limit stays within it.
-        stored = response.values
-        outside = (stored < (-np.inf if low is None else low)) | (stored > (np.inf if high is None else high))
-        return cls(response, values, np.where(tested, outside, np.nan), tested)
+        return cls(response, values, np.where(tested, outside(response.values, *response.limits), np.nan), tested)
 
     @property
     def sign(self) -> int:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rca.evidence.control import axis
+from rca.evidence.outcome import outside
 from rca.model.arrays import Floats, Ints, Mask
-from rca.model.result import Candidate, Finding
+from rca.model.result import Candidate, Finding, Limit
 from rca.model.table import Column, UnitTable
 
 SHOWN_BY = {"spread": "spread", "spikes": "max"}
@@ -72,9 +73,16 @@ def members(table: UnitTable, candidate: Candidate) -> Mask:
     return rows
 
 
-def scene(table: UnitTable, finding: Finding) -> Scene:
+def beyond(values: Floats, limit: Limit) -> Mask:
+    return outside(values, limit.low, limit.high)
+
+
+def scene(table: UnitTable, finding: Finding, exposed: Mask) -> Scene:
     limit = finding.limit
     column = column_of(table, finding, limit.summary if limit else SHOWN_BY.get(finding.pattern, "mean"))
+    if column and column.origin == "ambient" and limit:
+        # An ambient tag has a column for each step. The one that matters is beyond the limit in the exposed units.
+        column = max(table.find(finding.node), key=lambda c: np.count_nonzero(beyond(c.values, limit) == exposed))
     signal = column if column and not column.levels else None
     codes, names = grouping(table, finding)
     entered = axis(table)
@@ -87,8 +95,7 @@ def scene(table: UnitTable, finding: Finding) -> Scene:
     if signal and limit and finding.pattern == "chronic":
         values = signal.values
         peers = here & ~np.isnan(values)
-        low, high = -np.inf if limit.low is None else limit.low, np.inf if limit.high is None else limit.high
-        here, by_limit = peers & ((values < low) | (values > high)), True
+        here, by_limit = peers & beyond(values, limit), True
 
     if finding.onset is None:
         before, during = np.zeros(len(table), bool), table.in_window

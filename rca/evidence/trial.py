@@ -13,26 +13,29 @@ import numpy as np
 from scipy.special import ndtri
 
 from rca.evidence.outcome import Results
-from rca.evidence.scene import Scene, column_of, grouping
-from rca.model.arrays import Floats, Ints, Mask
+from rca.evidence.scene import Scene, beyond, column_of, grouping
+from rca.model.arrays import Floats, Ints
 from rca.model.evidence import Setting, Trial
-from rca.model.result import Candidate
+from rca.model.result import Candidate, Finding
 from rca.model.table import UnitTable
+from rca.stats.groups import group_means
 
 FALSE_PASS, POWER = 0.05, 0.9
-FEWEST_PAIRS, MOST_LISTED = 4, 20
+FEWEST_PAIRS, PAIRS_WITH_BATCHES, MOST_LISTED = 4, 10, 20
 MOST_TWINS = 5
 
 
 def trial(table: UnitTable, scene: Scene, results: Results) -> Trial | None:
     finding, harm = scene.finding, results.harm
     hit, rest = scene.hit & results.tested, scene.peers & ~scene.hit & results.tested
-    counted = int((hit & table.in_window).sum())
-    if finding.avoidable is None or min(counted, rest.sum()) < 2:
+    weights = results.response.weights
+    stands_for = np.where(results.tested & table.in_window, 1.0 if weights is None else weights, 0.0)
+    counted = float(stands_for[hit].sum())
+    if finding.avoidable is None or min(counted, int(rest.sum())) < 2:
         return None
     faulty, loss = float(harm[hit].mean()), abs(finding.avoidable.estimate)
     if results.defects is None:
-        gain = loss * int((results.tested & table.in_window).sum()) / counted
+        gain = loss * float(stands_for.sum()) / counted
         variances = float(harm[hit].var()), float(harm[rest].var())
     else:
         gain = min(loss / counted, faulty)
@@ -46,15 +49,18 @@ def trial(table: UnitTable, scene: Scene, results: Results) -> Trial | None:
 
     batch_units, clustering = math.inf, 0.0
     if table.batch is not None and (usual := _usual_size(table.batch)) > 1:
-        batch_units, clustering = usual, batch_clustering(harm[hit | rest], hit[hit | rest], table.batch[hit | rest])
+        # The trial holds the product fixed, so only what batches of one product differ by counts.
+        product = next((c.codes + 1 for c in table.columns if c.origin == "given" and c.levels), 0)
+        alike, rows = 2 * product + hit.astype(int), hit | rest
+        batch_units, clustering = usual, batch_clustering(harm[rows], alike[rows], table.batch[rows])
     pairs, run_units, design_effect, margin = size(gain, variances, clustering, batch_units)
 
     random = np.random.default_rng(crc32(f"{finding.node} {finding.machine} {finding.level}".encode()))
     orders: tuple[Literal["AB", "BA"], ...] = ("AB", "BA")
     sign = results.sign if results.defects is None else 1
     return Trial(
-        setting=_setting(table, finding, scene, scene.signal.summary if scene.signal else "mean"),
-        twins=tuple(_setting(table, twin, scene, "mean") for twin in finding.twins[:MOST_TWINS]),
+        setting=_setting(table, finding, scene),
+        twins=tuple(_setting(table, twin, scene) for twin in finding.twins[:MOST_TWINS]),
         pairs=pairs,
         run_units=run_units,
         order=tuple(orders[i] for i in random.permutation(min(pairs, MOST_LISTED)) % 2),
@@ -81,19 +87,20 @@ def size(
         # The last term pays for a pass mark that is a whole number of defects.
         return ((mark + ndtri(POWER) * math.sqrt(faulty + safe)) / gain) ** 2 * 1.05, mark
 
-    run = max(int(min(batch_units, math.ceil(plan(1)[0] / FEWEST_PAIRS))), 1)
+    # Shorter runs lose less to the batches, but each run costs a changeover.
+    run = max(int(min(batch_units, math.ceil(plan(1)[0] / (PAIRS_WITH_BATCHES if clustering else FEWEST_PAIRS)))), 1)
     units, mark = plan(run)
     pairs = max(math.ceil(units / run), FEWEST_PAIRS)
     return pairs, run, inflation(variances[0], run), mark / math.sqrt(pairs * run)
 
 
-def batch_clustering(values: Floats, hit: Mask, batch: Ints) -> float:
-    """The correlation of two units of one batch, divided by a unit's variance.
+def batch_clustering(values: Floats, alike: Ints, batch: Ints) -> float:
+    """The correlation of two units of one batch, divided by a unit's variance, within the groups of `alike`.
 
     A batch multiplies the odds of a defect, so this ratio, unlike the correlation, carries over between rates.
     """
-    residual = values - np.where(hit, values[hit].mean(), values[~hit].mean())
-    variance = np.where(hit, values[hit].var(), values[~hit].var())
+    residual = values - group_means(values, alike)
+    variance = group_means(residual**2, alike)
     observed, possible = ((np.bincount(batch, v) ** 2).sum() - (v**2).sum() for v in (residual, variance))
     return float(max(observed / possible, 0)) if possible > 0 else 0.0
 
@@ -102,9 +109,9 @@ def _usual_size(batch: Ints) -> float:
     return float(np.median(np.bincount(batch)[batch]))
 
 
-def _setting(table: UnitTable, candidate: Candidate, scene: Scene, summary: str) -> Setting:
+def _setting(table: UnitTable, candidate: Candidate, scene: Scene) -> Setting:
     named = Candidate(step=candidate.step, machine=candidate.machine, factor=candidate.factor, level=candidate.level)
-    column = column_of(table, candidate, summary)
+    column = scene.signal if candidate is scene.finding else column_of(table, candidate)
     if column is None or column.levels:
         codes, names = grouping(table, candidate)
         faulty = candidate.level or candidate.machine
@@ -118,6 +125,9 @@ def _setting(table: UnitTable, candidate: Candidate, scene: Scene, summary: str)
         (rows for rows in (scene.here & scene.before, scene.peers & ~scene.hit) if (rows & known).any()), known
     )
     bad, safe = values[scene.hit & known], values[normal & known]
+    if isinstance(candidate, Finding) and candidate.limit:
+        worse, better = bad[beyond(bad, candidate.limit)], safe[~beyond(safe, candidate.limit)]
+        bad, safe = worse if len(worse) else bad, better if len(better) else safe
     if not len(bad) or not len(safe):
         return Setting(candidate=named, faulty=None, safe=None)
     usual = float(np.median(safe))

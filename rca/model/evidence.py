@@ -78,6 +78,7 @@ class Stratum(Record):
     level: str
     here: Tally
     others: Tally
+    shares: tuple[float, float]  # of all the units `here`, and of all the `others`
     raised: bool | None = None
 
 
@@ -189,6 +190,7 @@ class OutcomeEvidence(Record):
     window: Tally | None = None
     baseline: Tally | None = None
     untested: int = 0
+    sampled: bool = False  # units were picked for testing, so losses are scaled up from the tallies
     chart: ControlChart | None = None
     events: tuple[Event, ...] = ()
     pareto: tuple[ParetoBar, ...] = ()
@@ -220,4 +222,5 @@ class Scope(Record):
     given: tuple[str, ...] = ()
     batches: bool = False
     traced: bool = False
+    spreads: dict[str, float] = {}  # standard deviation by node, which decides how many digits a value needs
     false_alarm_rate: float = 0.01

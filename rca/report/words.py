@@ -1,5 +1,6 @@
 """A result in plain words, shared by every format."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -12,7 +13,7 @@ from rca.model.result import Candidate, Diagnosis, Finding, Limit
 from rca.model.run import RunResult
 from rca.report.numbers import counted, duration, number, whole
 
-SUMMARIES = {"max": "peak", "min": "lowest value", "spread": "spread", "slope": "slope"}
+SUMMARIES = {"max": "peak", "min": "lowest value", "spread": "spread", "slope": "rise per second"}
 
 
 def headline(result: RunResult) -> str:
@@ -79,11 +80,18 @@ class Words:
     def quantity(self, node: str, value: float, digits: int = 3) -> str:
         if node.endswith(".wait"):
             return duration(value)
-        return f"{number(value, digits)} {self.display(node).unit or ''}".rstrip()
+        return f"{self.value(node, value, digits)} {self.display(node).unit or ''}".rstrip()
+
+    def value(self, node: str, value: float | None, digits: int = 3) -> str:
+        """With more digits where the node varies only in the later ones, as a bore of 25.003 mm does."""
+        if value and math.isfinite(value) and (spread := self.result.scope.spreads.get(node)):
+            digits = max(digits, min(math.ceil(math.log10(abs(value) / spread)) + digits - 2, 8))
+        return number(value, digits)
 
     def subject(self, blamed: Candidate) -> str:
         """Such as `pressure on print-2`, or `material_lot L7 at dye`."""
-        place = f" on {blamed.machine}" if blamed.machine else f" at {blamed.step}" if blamed.step else ""
+        step = blamed.step if len(self.result.scope.line) != 1 else None
+        place = f" on {blamed.machine}" if blamed.machine else f" at {step}" if step else ""
         if blamed.factor == "machine":
             name = blamed.machine or blamed.level
             return f"machine {name}" if name else f"the choice of machine{place}"

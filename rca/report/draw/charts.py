@@ -21,6 +21,7 @@ UNTIMED = "Units in order of serial"
 def control(
     chart: ControlChart,
     title: str,
+    shown: Callable[[float], str],
     onsets: Sequence[tuple[int, Finding]],
     events: Sequence[Event],
     window_from: float | None,
@@ -28,9 +29,9 @@ def control(
     width: int,
 ) -> str:
     share = chart.kind == "p"
-    shown: Callable[[float], str] = percent if share else number
     # The limits of a thin period are wide, and would squash everything else.
     extent = [*chart.value, median(chart.low), median(chart.high), *([0.0] * (chart.kind != "individuals"))]
+    extent.append(max(extent) + (max(extent) - min(extent)) / 12)
     keys = [line_key(f"Centre {shown(chart.centre)}", svg.GREEN), area_key("Control limits", svg.FAINT)]
     if any(chart.beyond):
         keys.append(("Out of limits", lambda x, y: svg.diamond(x, y, svg.RED)))
@@ -97,7 +98,7 @@ def over_time(
     if safe_limits := bounds(limit):
         keys.append(line_key("Safe limit", svg.GREEN, 1.5, "2 3"))
     if finding.onset:
-        keys.append(line_key("Onset", svg.INK, 1.5, "5 3"))
+        keys.append(line_key("Onset and end" if finding.ended else "Onset", svg.INK, 1.5, "5 3"))
     x = Axis.over((x for trace in traces for x in trace.x), "" if zone else UNTIMED, zone=zone)
     plot = Plot(width, 180, x, y, keys)
     for trace, colour in sorted(zip(traces, colours, strict=True), key=lambda pair: pair[0].blamed):
@@ -130,12 +131,10 @@ def bounds(limit: Limit | None) -> list[float]:
     return [bound for bound in (limit.low, limit.high) if bound is not None] if limit else []
 
 
-def response(bands: Sequence[Band], signal: str, y: Axis, limit: Limit | None, safe: str, width: int) -> str:
+def response(bands: Sequence[Band], x: Axis, y: Axis, limit: Limit | None, safe: str, width: int) -> str:
     safe_limits = bounds(limit)
     keys = [area_key(safe, svg.GREEN_WASH)] if safe_limits else []
-    plot = Plot(
-        width, 162 if keys else 180, Axis.over([*(band.signal for band in bands), *safe_limits], signal), y, keys
-    )
+    plot = Plot(width, 162 if keys else 180, x, y, keys)
     low = -math.inf if limit is None or limit.low is None else limit.low
     high = math.inf if limit is None or limit.high is None else limit.high
     if safe_limits:
@@ -144,11 +143,11 @@ def response(bands: Sequence[Band], signal: str, y: Axis, limit: Limit | None, s
         plot.upright(bound, svg.GREEN, "2 3")
     points = plot.points((band.signal for band in bands), (band.outcome.estimate for band in bands))
     plot.parts.append(svg.line(points, svg.RULE, 1.5))
-    for band, (x, middle) in zip(bands, points, strict=True):
+    for band, (at, middle) in zip(bands, points, strict=True):
         colour = svg.BLUE if low <= band.signal <= high else svg.RED
         hint = f"{(percent if y.percent else number)(band.outcome.estimate)} in {whole(band.units)} units"
-        plot.parts.append(svg.line([(x, plot.y(band.outcome.low)), (x, plot.y(band.outcome.high))], colour, 1.2))
-        plot.parts.append(svg.dot(x, middle, colour, 3, title=hint))
+        plot.parts.append(svg.line([(at, plot.y(band.outcome.low)), (at, plot.y(band.outcome.high))], colour, 1.2))
+        plot.parts.append(svg.dot(at, middle, colour, 3, title=hint))
     return plot.svg()
 
 

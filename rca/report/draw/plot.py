@@ -17,13 +17,14 @@ TIME_STEPS = (1, 10, 60, 300, 900, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, *(DAY * 
 
 @dataclass(frozen=True)
 class Axis:
-    """`percent` shows shares as percentages. With a `zone`, the values are times."""
+    """`percent` shows shares as percentages. With a `zone`, the values are times. Ticks count in units of `per`."""
 
     low: float
     high: float
     title: str = ""
     percent: bool = False
     zone: ZoneInfo | None = None
+    per: float = 1
 
     @classmethod
     def over(
@@ -35,6 +36,9 @@ class Axis:
         return cls(low - margin * (low != 0), high + margin, title, percent, zone)
 
     def ticks(self, most: float) -> Ticks:
+        if self.per != 1:
+            scaled = Axis(self.low / self.per, self.high / self.per)
+            return [(value * self.per, text) for value, text in scaled.ticks(most)]
         rough = (self.high - self.low) / max(most, 2)
         if self.zone:
             return self._times(rough, self.zone)

@@ -38,7 +38,7 @@ def containment(words: Words, finding: Finding, held: Containment | None) -> lis
 def trial_in_brief(case: Case, trial: Trial) -> str:
     units = counted(2 * trial.pairs * trial.run_units, "unit")
     faulty, safe = _state(case.words, trial.setting, True), _value(case.words, trial.setting, False)
-    return f"Run {units}, half with {faulty} and half with {safe}."
+    return f"A trial of {units}: {faulty} against {safe}, in random order."
 
 
 def _value(words: Words, setting: Setting, faulty: bool) -> str:
@@ -82,13 +82,12 @@ def confirmation(case: Case, finding: Finding, trial: Trial | None) -> list[Bloc
         ("Keep the same", f"Product, material and other machines within each pair.{partner} Hold the A units."),
         ("Pass rule", f"The cause is confirmed if {rule}."),
     ]
-    for twin in trial.twins:
-        test = (
-            f"Hold {_state(words, twin, False)} in both A and B. If the trial then fails, swap the roles: "
-            f"A with {_state(words, twin, True)}, B with {_value(words, twin, False)}, "
-            f"and {_state(words, trial.setting, False)} in both."
+    if twins := [_state(words, twin, False) for twin in trial.twins]:
+        separation = (
+            f"Repeat the trial with {'this' if len(twins) == 1 else 'each of these in turn'} held in both A and B: "
+            f"{'; '.join(twins)}. If A and B then no longer differ, the twin is the cause."
         )
-        facts.append(("To rule out a twin", test))
+        facts.append(("To tell twins apart", separation))
     odds = (
         f"If the effect is as large as estimated, the trial passes {percent(trial.power)} of the time; "
         f"if there is none, {percent(trial.false_pass)}."

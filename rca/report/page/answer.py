@@ -70,7 +70,8 @@ def remedy(words: Words, finding: Finding, evidence: FindingEvidence) -> str:
     if finding.ended:
         return f"It has ended. Find out what happened to {subject}, so that it does not return.{clue}"
     if finding.factor == "machine":
-        return f"Inspect {subject}; none of its logged signals explains the loss. Use its siblings meanwhile.{clue}"
+        unlogged = "; none of its logged signals explains the loss" * (not finding.twins)
+        return f"Inspect {subject}{unlogged}. Use its siblings meanwhile.{clue}"
     if finding.level is not None:
         return f"Check what is different about {subject}, and avoid it meanwhile.{clue}"
     if finding.limit and (safe := words.within(finding.limit)):
@@ -88,7 +89,8 @@ def totals(case: Case) -> list[Block]:
         tiles.append(("Before the window", case.mean(baseline.mean)))
     if case.evidence.untested:
         tiles.append(("Untested", whole(case.evidence.untested)))
-    return [Facts(tiles, tiles=True)]
+    note = "Testing was not at random. Counts and charts show the tested units; losses are estimated for all units."
+    return [Facts(tiles, tiles=True), Text(note * case.evidence.sampled, "note")]
 
 
 def follow_up(words: Words) -> list[Block]:

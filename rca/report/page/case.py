@@ -1,6 +1,6 @@
 """One outcome, with the words for its figures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
@@ -48,7 +48,11 @@ class Case:
         return Axis.over([*values, *[0.0] * (self.evidence.kind != "measure")], self.measure, self.binary)
 
     def mean(self, value: float | None) -> str:
-        return percent(value) if self.binary else number(value, 4 if self.evidence.kind == "measure" else 3)
+        return (
+            percent(value)
+            if self.binary
+            else self.words.value(self.diagnosis.name or "", value, 3 + (self.evidence.kind == "measure"))
+        )
 
     def brief(self, tally: Tally) -> str:
         if self.binary:
@@ -79,5 +83,9 @@ class Case:
     def effect(self, value: float | None) -> tuple[str, float | None]:
         return number(None if value is None else value * self.effect_scale, 2, signed=True), value
 
-    def adjusted_for(self, nodes: Iterable[str]) -> str:
-        return listed([self.words.node(node) for node in nodes], 8) or "nothing"
+    def adjusted_for(self, nodes: Sequence[str]) -> str:
+        routes = {node: step for node in nodes if node == f"{(step := self.words.step_of(node))}.machine"}
+        names = [self.words.node(node) for node in nodes if node not in routes]
+        steps = [str(step) for step in routes.values()]
+        where = listed(steps) if len(steps) < 4 else f"{len(steps)} steps"
+        return listed([*names, *[f"the machine used at {where}"] * bool(steps)], 10) or "nothing"

@@ -2,15 +2,15 @@
 
 from rca.model.evidence import Mix
 from rca.model.result import Cleared
-from rca.report.numbers import number, percent
+from rca.report.numbers import number
 from rca.report.page.blocks import Block, Cell, Section, Table, Text, part
 from rca.report.page.case import Case
 
 REASONS = {
-    "symptom": "A symptom of {}: it follows it, and adds no harm of its own.",
+    "symptom": "A symptom of {}. It does no harm of its own.",
     "mediator": "Only passes on the effect of {}. Mend that, and this follows.",
     "mix": "Gets the harder mix of {}. Like for like, it does no harm.",
-    "shares_units": "Sees the same units as {}, which explains their defects.",
+    "shares_units": "Its units are also those exposed to {}, which explains their loss.",
     "time": "Only moved at the same time as the outcome.",
     "chance": "No stronger than chance gives in a search this wide.",
 }
@@ -29,7 +29,9 @@ def cleared(case: Case) -> list[Block]:
 
 
 def _reason(case: Case, item: Cleared) -> str:
-    return REASONS[item.reason].format(case.words.node(item.because_of) if item.because_of else "another cause")
+    blamed = [finding for _, finding, _ in case.ranked("cause") if finding.node == item.because_of]
+    because = case.words.subject(blamed[0]) if len(blamed) == 1 else case.words.node(item.because_of or "another cause")
+    return REASONS[item.reason].format(because)
 
 
 def _mix(case: Case, mix: Mix) -> Section:
@@ -38,20 +40,21 @@ def _mix(case: Case, mix: Mix) -> Section:
     if mix.reversal:
         title = f"Simpson reversal: {mix.machine} looks {seems}, and is {really}"
     text = f"In total it shows {case.mean(mix.here.mean)}, against {case.mean(mix.others.mean)} on its siblings."
-    if mix.breakdown is None:
+    if not (mix.breakdown and mix.breakdown.strata):
         return Section(title, [Text(f"{text} Among comparable units it is {really}.")], "unsure")
     name = case.words.node(mix.breakdown.node)
     rows: list[list[Cell]] = [
         [
             stratum.level,
-            (percent(share := stratum.here.units / max(mix.here.units, 1)), share),
             (case.brief(stratum.here), stratum.here.mean),
             (case.brief(stratum.others), stratum.others.mean),
         ]
         for stratum in mix.breakdown.strata
     ]
-    table = Table([name, "Share of its units", mix.machine, "Siblings"], rows)
-    return Section(title, [Text(f"{text} But it gets a different mix of {name}. Compare row by row:"), table], "unsure")
+    table = Table([name, mix.machine, "Siblings"], rows)
+    most = max(mix.breakdown.strata, key=lambda stratum: stratum.shares[0] - stratum.shares[1])
+    text += f" But {most.shares[0]:.0%} of its units are {most.level}, against {most.shares[1]:.0%} of theirs."
+    return Section(title, [Text(f"{text} Compare like with like:"), table], "unsure")
 
 
 def machine_effects(case: Case) -> list[Block]:

@@ -70,12 +70,14 @@ def is_and_is_not(case: Case, finding: Finding, evidence: FindingEvidence) -> li
         rows.append(["Time", "throughout", "tied to a date"])
 
     def levels(strata: list[Stratum]) -> str:
-        shown = [f"{s.level}: {case.mean(s.here.mean)} against {case.mean(s.others.mean)}" for s in strata]
+        shown = [f"{s.level}: {case.mean(s.here.mean)} (otherwise {case.mean(s.others.mean)})" for s in strata]
         return "; ".join(shown) or "–"
 
     for breakdown in evidence.breakdowns:
         raised, level = ([s for s in breakdown.strata if s.raised is answer] for answer in (True, False))
-        rows.append([words.node(breakdown.node), levels(raised), levels(level)])
+        every = len(raised) == len(breakdown.strata) > 1
+        name = words.node(breakdown.node)
+        rows.append([name, levels(raised), f"tied to one {name}" if every else levels(level)])
         unsure += [stratum.level for stratum in breakdown.strata if stratum.raised is None]
     note = f"{case.measure}, as counted." + f" Too few units to say: {listed(unsure)}." * bool(unsure)
     return part("Is / is not", Table(["", "Is", "Is not"], rows, sortable=False), Text(note, "note"))

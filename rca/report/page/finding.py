@@ -1,5 +1,6 @@
 """One finding, so that it can be checked by eye."""
 
+from dataclasses import replace
 from functools import partial
 
 from rca.model.evidence import FindingEvidence
@@ -64,7 +65,7 @@ def _details(case: Case, rank: int, finding: Finding, evidence: FindingEvidence)
     words, onset = case.words, ""
     if finding.onset:
         onset = sentence(words.when(finding))
-        if finding.onset_low and finding.onset_high:
+        if finding.onset_low and finding.onset_high and finding.onset_low < finding.onset_high:
             onset += (
                 f" It most likely began between {words.time(finding.onset_low)} and {words.time(finding.onset_high)}."
             )
@@ -88,10 +89,11 @@ def _details(case: Case, rank: int, finding: Finding, evidence: FindingEvidence)
     ]
 
 
-def _signal(words: Words, finding: Finding, summary: str) -> str:
-    unit = "s" if finding.factor == "wait" else words.display(finding.node).unit
+def _signal_axis(words: Words, finding: Finding, summary: str, values: list[float]) -> Axis:
+    unit, per = ("min", 60) if finding.factor == "wait" else (words.display(finding.node).unit, 1)
     which = f", {SUMMARIES[summary]}" if summary in SUMMARIES else ""
-    return f"{words.factor(finding.step, finding.factor)}{which}" + (f" ({unit})" if unit else "")
+    title = f"{words.factor(finding.step, finding.factor)}{which}" + (f" ({unit})" if unit else "")
+    return replace(Axis.over([*values, *charts.bounds(finding.limit)], title), per=per)
 
 
 def _over_time(case: Case, finding: Finding, evidence: FindingEvidence) -> list[Block]:
@@ -104,7 +106,7 @@ def _over_time(case: Case, finding: Finding, evidence: FindingEvidence) -> list[
         note = "By the time at which the units passed this step."
     else:
         title, limit = "The signal over time", finding.limit
-        y = Axis.over([*values, *charts.bounds(limit)], _signal(case.words, finding, evidence.summary))
+        y = _signal_axis(case.words, finding, evidence.summary, values)
         names = [trace.name or "" for trace in traces]
         note = "Lines: the median unit." + " Shading: the middle 80% of units." * any(trace.low for trace in traces)
     spans = "; ".join(
@@ -118,11 +120,11 @@ def _over_time(case: Case, finding: Finding, evidence: FindingEvidence) -> list[
 def _response(case: Case, finding: Finding, evidence: FindingEvidence) -> list[Block]:
     if not (bands := evidence.bands):
         return []
-    signal, limit = _signal(case.words, finding, evidence.summary or ""), finding.limit
+    x, limit = _signal_axis(case.words, finding, evidence.summary or "", [band.signal for band in bands]), finding.limit
     y = case.axis(value for band in bands for value in (band.outcome.low, band.outcome.high))
     safe = f"Safe: {case.words.within(limit.model_copy(update={'summary': 'mean'}))}" if limit else ""
     points = "; ".join(f"{case.mean(band.outcome.estimate)} at {number(band.signal)}" for band in bands)
-    figure = Figure(partial(charts.response, bands, signal, y, limit, safe), f"{y.title} against {signal}: {points}.")
+    figure = Figure(partial(charts.response, bands, x, y, limit, safe), f"{y.title} against {x.title}: {points}.")
     note = f"Units{f' of {finding.machine}' * bool(finding.machine)} in groups, as counted, with 95% intervals."
     return part(f"{case.measure} against the signal", figure, Text(note, "note"))
 
@@ -136,18 +138,20 @@ def _effects(case: Case, finding: Finding) -> list[Block]:
     words, scale = case.words, case.effect_scale
     ours = next((effect for effect in effects if effect.machine == finding.machine), effects[0])
 
+    same = all(effect.change == ours.change for effect in effects)
+
     def row(effect: Effect) -> charts.EffectRow:
         adjusted = None
         if effect.adjusted is not None and effect.low is not None and effect.high is not None:
             adjusted = (scale * effect.adjusted, scale * effect.low, scale * effect.high)
         crude = None if effect.crude is None else scale * effect.crude
-        return effect.machine or effect.step, effect.machine == finding.machine, crude, adjusted
+        rise = f" (+{words.quantity(finding.node, effect.change, 2)})" if effect.change and not same else ""
+        return f"{effect.machine or effect.step}{rise}", effect.machine == finding.machine, crude, adjusted
 
     what = "using each machine rather than its siblings"
     if ours.change is not None:
         size = words.quantity(finding.node, ours.change, 2)
-        same = all(effect.change == ours.change for effect in effects)
-        what = f"raising {words.factor(ours.step, ours.factor)} by {size}" + f" (on {ours.machine})" * (not same)
+        what = f"raising {words.factor(ours.step, ours.factor)} by {size if same else 'the amount shown'}"
     note = f"The effect of {what}. Adjusted compares units that are alike in {case.adjusted_for(ours.adjusted_for)}."
     note += "".join(f" No adjusted effect for {e.machine or e.step}: {e.reason}." for e in effects[:4] if e.reason)
     alt = "; ".join(
@@ -155,7 +159,7 @@ def _effects(case: Case, finding: Finding) -> list[Block]:
         for e in effects
     )
     draw = partial(charts.forest, [row(effect) for effect in effects], sentence(case.effect_unit)[:-1])
-    return part("Effect on each machine", Figure(draw, f"Effects in {case.effect_unit}. {alt}."), Text(note, "note"))
+    return part("Crude and adjusted effect", Figure(draw, f"Effects in {case.effect_unit}. {alt}."), Text(note, "note"))
 
 
 def _challenges(case: Case, finding: Finding) -> list[Block]:

@@ -35,7 +35,7 @@ def trend(case: Case) -> list[Block]:
     lettered = "".join(
         f" {letter}: {words.event(event)}." for letter, event in zip(ascii_uppercase, events, strict=False)
     )
-    draw = partial(charts.control, chart, title, onsets, events, window_from, case.zone)
+    draw = partial(charts.control, chart, title, case.mean, onsets, events, window_from, case.zone)
     return [Figure(draw, f"{title}. {about} {beyond}"), Text(f"{about} {beyond}{lettered}", "note")]
 
 
