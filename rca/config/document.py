@@ -25,7 +25,7 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise ConfigError(
-                f"{path}, line {line}: this is not valid YAML ({error.problem}). Check the indentation, and put "
+                f"{path}, line {line}: this is not valid YAML ({error.problem}). Indent with spaces, and put "
                 "single quotes round text that starts with * or {, or holds a colon or a backslash."
             ) from None
         except (yaml.YAMLError, RecursionError):
@@ -48,7 +48,7 @@ class Document:
             raise ConfigError(f"{self.path}: cannot read the config: {error.strerror}.") from None
         if len(data) > MAX_BYTES:
             raise ConfigError(f"{self.path}: a config may hold at most {MAX_BYTES:,} bytes. Is this a data file?")
-        text = data.decode(encoding_of(data), errors="replace")
+        text = data.decode(encoding_of(data), errors="replace").replace("\xa0", " ")
         # Tabs may indent JSON, though not YAML.
         return text.replace("\t", " ") if text.lstrip("\ufeff \t\r\n").startswith("{") else text
 

@@ -1,8 +1,10 @@
 """CSV and its kin, as batches of text."""
 
+import codecs
 import csv
 import gzip
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -31,8 +33,8 @@ def _sample(path: Path) -> bytes:
     """The first stretch that is not plain ASCII, since only that says anything about the encoding."""
     with _binary(path) as file:
         while block := file.read(1 << 18):
-            if b"\0" in block:
-                return block
+            if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                return block[:64]
             if not (block := block + file.readline(MAX_LINE)).isascii():
                 return block
     return b""
@@ -42,14 +44,14 @@ def read_line(file: IO[str], name: str) -> str:
     line = file.readline(MAX_LINE)
     if len(line) == MAX_LINE:
         raise DataError(f"{name} has a line of over {MAX_LINE:,} characters, which is the limit. Is it a table?")
-    return line
+    return line.replace("\0", "")
 
 
 class Delimited:
     def __init__(self, file: IO[str], source: Source, name: str) -> None:
         self._file, self._name = file, name
         head = [read_line(file, name).lstrip("\ufeff") for _ in range(max(HEAD_ROWS, source.header_row or 0))]
-        if any("\0" in line.rstrip("\0") for line in head[:5]):
+        if len(re.findall("[\x01-\x08]", "".join(head)[:4000])) > 20:
             raise DataError(f"{name} is not a text file. Export it as CSV, Parquet or xlsx.")
         options = source.separator.replace("tab", "\t") if source.separator else "\t;,|"
         options = "".join(mark for mark in options if any(mark in line for line in head)) or options[-2:][0]
@@ -86,7 +88,7 @@ class Delimited:
         while quotes % 2 and len(parts) < 1000:  # a quoted cell may hold line breaks
             parts.append(read_line(self._file, self._name))
             quotes += parts[-1].count('"')
-        return "".join(parts).rstrip("\0\x1a")
+        return "".join(parts).replace("\0", "").rstrip("\x1a")
 
     def _parse(self, block: str, names: list[str]) -> pl.DataFrame:
         lines = block.count("\n") + (not block.endswith("\n"))

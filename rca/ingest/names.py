@@ -36,6 +36,7 @@ def config_names(plant: Plant) -> Names:
             {("labelled", step.machine)} if step.machine and not all(m.isdecimal() for m in step.machines) else set()
         )
     for outcome in plant.outcomes:
+        names |= {("label", label) for label in (*outcome.bad, *outcome.good) if isinstance(label, str)}
         for column in outcome.any_of or (outcome.name,):
             names |= {("outcome", column), ("labelled" if outcome.bad or outcome.good else "outcome", column)}
     return names

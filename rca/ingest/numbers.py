@@ -33,7 +33,8 @@ class Numbers:
     def _careful(self, cells: pl.DataFrame) -> pl.Series:
         text, mark = pl.col("text"), pl.col("mark")
         bare = (
-            text.str.replace_all("[−–]", "-")
+            text.str.normalize("NFKC")
+            .str.replace_all("[−–]", "-")
             .str.replace_all(r"^\s*[$€£¥]?\s*|\s*[%$€£¥]?\s*$", "")
             .str.replace(r"^-[$€£¥]", "-")
             .str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-$1$2")

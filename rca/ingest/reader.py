@@ -1,5 +1,6 @@
 """What every kind of source shares: roles, times in UTC, and refusing the rows that cannot be read."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -19,6 +20,7 @@ from rca.model.source import Source
 from rca.store.writer import Entry, Writer
 
 _TIMES = ("time", "start", "end")
+_TOTAL = r"(grand )?(totals?|sum|summe|gesamt|average|mean|mittelwert):?"
 _UNCLEAR = "the clocks showed this time twice that night, and the order of rows does not say which is meant"
 
 
@@ -125,8 +127,19 @@ class Reader(ABC):
             if not as_text(rows[again]).equals(as_text(rows[name])):
                 raise DataError(f"{self.entry.source} has two different columns named '{name}'. Rename one.")
         if SPILL in rows.columns:
+            rows = self._without_footer(rows, names)
             rows = self.refuse(rows, as_text(rows[SPILL]).is_not_null(), "more cells than the header has columns")
         return rows
+
+    def _without_footer(self, rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+        footer = []
+        for line, *cells in reversed(rows.tail(10).select(LINE, *names).rows()):
+            filled = [cell.strip() for cell in cells if cell and cell.strip()]
+            is_note = len(filled) == 1 < len(cells) - 1 and re.search(r"\w\s+\w.*\s|^\W+$", filled[0]) and cells[0]
+            if not (is_note or (filled and len(filled) < len(cells) and re.fullmatch(_TOTAL, filled[0].lower()))):
+                break
+            footer.append(line)
+        return self.refuse(rows, rows[LINE].is_in(footer), "a total or a note below the table") if footer else rows
 
     def _with_times(self, rows: pl.DataFrame) -> pl.DataFrame:
         roles = [role for role in _TIMES if role in self.roles]

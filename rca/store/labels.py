@@ -10,9 +10,13 @@ from rca.model.names import fold
 def unified(labels: pl.Series, preferred: Iterable[str] = ()) -> pl.Series:
     """Each label as the config spells it, or else as most rows do."""
     counts = labels.drop_nulls().rename("label").value_counts().sort("count", "label", descending=[True, False])
-    spelling = {fold(name): name for name in preferred}
-    changes = {label: best for label in counts["label"] if (best := spelling.setdefault(fold(label), label)) != label}
+    spelling = {_key(name): name for name in preferred}
+    changes = {label: best for label in counts["label"] if (best := spelling.setdefault(_key(label), label)) != label}
     return labels.replace(changes) if changes else labels
+
+
+def _key(label: str) -> str:
+    return fold(label).removesuffix(".")
 
 
 def is_measured(numbers: pl.Series, labels: pl.Series) -> bool:

@@ -1,0 +1,122 @@
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+
+from rca.model.errors import StoreError
+from rca.store import Store, schema
+
+READINGS = {"kind": "readings", "files": "*.parquet"}
+INGEST = """
+import os, resource, signal, sys
+import rca.config
+from rca.ingest.load import ingest
+from rca.store import Store
+plant = rca.config.load(sys.argv[1])
+"""
+
+
+def write_days(site, days):
+    for day in days:
+        time = 1_772_409_600 + 86_400 * day + np.arange(50_000)
+        pl.DataFrame({"time": time, "a": np.random.default_rng(day).random(len(time))}).write_parquet(
+            site.folder / f"{day}.parquet"
+        )
+
+
+def start(site, script):
+    command = [sys.executable, "-c", INGEST + script, site.config]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def count(store):
+    return len(store.readings("a")["a"].time)
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("ingest(plant, lambda said: '3 of 3' in said and os.kill(os.getpid(), signal.SIGKILL))", ""),
+        (
+            "signal.signal(signal.SIGXFSZ, signal.SIG_IGN)\n"
+            "resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))\n"
+            "ingest(plant)",
+            "StoreError",
+        ),
+    ],
+    ids=["killed", "no room"],
+)
+def test_a_load_is_whole_or_absent(site, script, words):
+    write_days(site, [0])
+    store = site.load(READINGS)
+    write_days(site, [1, 2, 3])
+    process = start(site, script)
+    assert words in process.communicate()[1]
+    assert process.returncode != 0
+    assert count(store) == 50_000
+    assert count(site.load()) == 200_000
+
+
+def test_processes_take_turns(site):
+    write_days(site, range(3))
+    site.configure(READINGS)
+    script = "ingest(plant)\nprint({len(Store(plant.store).readings('a')['a'].time) for _ in range(5)})"
+    processes = [start(site, script) for _ in range(4)]
+    assert [process.communicate() for process in processes] == [("{150000}\n", "")] * 4
+    assert sum(load.rows for load in site.load().loads()) == 150_000
+
+
+def test_threads_take_turns(site):
+    write_days(site, [0])
+    store = pickle.loads(pickle.dumps(site.load(READINGS)))
+
+    def work(number):
+        if number % 4 == 0:
+            with store.connect(write=True) as connection:
+                connection.execute("UPDATE loads SET refused = refused + 1")
+        return count(store)
+
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(work, range(24))) == {50_000}
+    assert store.loads()[0].refused == 6
+
+
+def test_an_older_store_is_migrated_and_a_newer_one_refused(site, monkeypatch):
+    write_days(site, [0])
+    store, known = site.load(READINGS), schema.migrations()
+    following = known[-1][0] + 1
+    monkeypatch.setattr(
+        schema, "migrations", lambda: (*known, (following, "CREATE TABLE added (a INTEGER); SELECT oops"))
+    )
+    with pytest.raises(duckdb.Error):
+        store.loads()
+    monkeypatch.setattr(schema, "migrations", lambda: (*known, (following, "CREATE TABLE added (a INTEGER)")))
+    assert count(store) == 50_000
+    with store.connect() as connection:
+        assert connection.execute("SELECT count(*) FROM added").fetchall() == [(0,)]
+    monkeypatch.undo()
+    with pytest.raises(StoreError, match="newer release"):
+        site.load()
+
+
+def test_other_files_are_left_alone(tmp_path):
+    with duckdb.connect(tmp_path / "theirs.duckdb") as connection:
+        connection.execute("CREATE TABLE orders (id INTEGER)")
+    (tmp_path / "notes.duckdb").write_text("notes")
+    for name in ("theirs.duckdb", "notes.duckdb"):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(StoreError), Store(tmp_path / name).connect(write=True):
+            pass
+        assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_missing_store_reads_as_empty(tmp_path):
+    store = Store(tmp_path / "none.duckdb")
+    assert (store.span(), store.loads(), store.units().columns) == (None, (), ["unit", "time", "batch"])
+    assert store.route().columns == ["unit", "step", "machine", "start", "end"]
+    assert not store.path.exists()
