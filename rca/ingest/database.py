@@ -67,8 +67,8 @@ class Query:
         query = self._all
         if (cursor := self._cursor) is not None:
             if low:
-                query = query.where(cursor >= value_of(low) if high else (cursor >= value_of(low)) | cursor.is_(None))
-            query = (query.where(cursor < value_of(high)) if high else query).order_by(
+                query = query.where(cursor >= _value(low) if high else (cursor >= _value(low)) | cursor.is_(None))
+            query = (query.where(cursor < _value(high)) if high else query).order_by(
                 cursor if self._source.cursor else None
             )
         size, line = max(BATCH_CELLS // len(self._columns), 1), 1
@@ -79,7 +79,11 @@ class Query:
                 line += len(rows)
 
 
-def value_of(bound: str) -> Any:
+def is_later(bound: str, other: str) -> bool:
+    return bool(bound) and (not other or (bound[:4] == other[:4] and _value(bound) > _value(other)))
+
+
+def _value(bound: str) -> Any:
     kind, _, text = bound.partition(" ")
     return {"time": datetime.fromisoformat, "date": date.fromisoformat, "number": int, "text": str}[kind](text)  # type: ignore[operator]
 

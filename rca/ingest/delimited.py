@@ -21,8 +21,12 @@ BLOCK = 16_000_000  # characters
 MAX_LINE = 4_000_000
 
 
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 def _binary(path: Path) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+    return cast(IO[bytes], gzip.open(path)) if is_packed(path) else path.open("rb")
 
 
 def open_text(path: Path, source: Source) -> IO[str]:
@@ -71,10 +75,13 @@ class Delimited:
                 return []
             raise too_long(self._name) from None
 
-    def batches(self) -> Iterator[pl.DataFrame]:
+    def batches(self, resume: tuple[int, int] | None) -> Iterator[pl.DataFrame]:
         if not self.header:
             return
         names = column_names(self.header, self._name)
+        if resume:
+            self._file.seek(resume[0])
+            self._line, self._rest = resume[1], ""
         block = self._block(self._rest)
         while True:
             yield self._parse(block, names)

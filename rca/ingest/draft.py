@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import rca.config
-from rca.ingest.load import Progress, ingest
+from rca.ingest.load import ingest
+from rca.ingest.loader import Progress
 from rca.ingest.outline import Outline, outline
 from rca.ingest.paths import matching
 from rca.ingest.profile import Guess, guess

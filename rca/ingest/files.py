@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 import polars as pl
 
 from rca.ingest import layouts
-from rca.ingest.delimited import Delimited, open_text, read_line
+from rca.ingest.delimited import Delimited, is_packed, open_text, read_line
 from rca.ingest.header import LINE, column_names
 from rca.model.errors import DataError
 from rca.model.source import Source
@@ -26,11 +26,13 @@ class Rows:
 
     batches: Iterator[pl.DataFrame]
     point_is_usual: bool = True  # false where semicolons hint at decimal commas
+    is_plain_text: bool = False  # so that lines added later can be read alone
 
 
 @contextmanager
-def open_rows(path: Path, source: Source, name: str) -> Iterator[Rows]:
-    with _explained(name):
+def open_rows(path: Path, source: Source, name: str, resume: tuple[int, int] | None = None) -> Iterator[Rows]:
+    """`resume` is a byte and its line, in a plain text file whose earlier rows are not wanted."""
+    with explained(name):
         with path.open("rb") as file:
             magic = file.read(4)
         if source.layout in ("influx", "qdas"):
@@ -49,12 +51,12 @@ def open_rows(path: Path, source: Source, name: str) -> Iterator[Rows]:
                 rows = Rows(workbook.sheets(path, source, name))
             else:
                 table = Delimited(stack.enter_context(open_text(path, source)), source, name)
-                rows = Rows(table.batches(), table.separator != ";")
+                rows = Rows(table.batches(resume), table.separator != ";", not is_packed(path))
             yield Rows(layouts.pairs(rows.batches, name), rows.point_is_usual) if source.layout == "pairs" else rows
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained(name: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError:

@@ -12,13 +12,21 @@ _GROUPED = r"^[+-]?[1-9]\d{0,2}(?:(?:,\d{2,3})+,\d{3}|(?:\.\d{3}){2})$"
 
 
 class Numbers:
-    """Reads one file's numbers. `1,234` is settled by the others in its column, or else in the file."""
+    """Reads one file's numbers. `1,234` is settled by its column, the file, or else its source's `habit`."""
 
-    def __init__(self, name: str, decimal: str | None, point_is_usual: bool = True) -> None:
+    def __init__(self, name: str, decimal: str | None, point_is_usual: bool = True, habit: str | None = None) -> None:
         self._name = name
         self._decimal = decimal
-        self._point_is_usual = point_is_usual
+        self._point_is_usual = point_is_usual and habit != ","
+        self._habit = habit
+        self._has_fractions = False
         self._marks: dict[str, set[str]] = {}
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark in use, if the file has shown just one."""
+        marks = {mark for seen in self._marks.values() for mark in seen} | ({"."} if self._has_fractions else set())
+        return self._decimal if self._decimal and marks else min(marks) if len(marks) == 1 else None
 
     def parse(self, text: pl.Series, column: pl.Series | str) -> pl.Series:
         """Null where a cell is not a finite number. `column` names the column of each cell, or of all."""
@@ -28,6 +36,8 @@ class Numbers:
         if has_commas or doubted:
             cells = pl.DataFrame({"text": text}).with_columns(column=pl.lit(column).cast(pl.String))
             numbers = self._careful(cells)
+        elif not self._has_fractions:
+            self._has_fractions = bool((numbers != numbers.floor()).any())
         return finite(numbers)
 
     def _careful(self, cells: pl.DataFrame) -> pl.Series:
@@ -57,6 +67,8 @@ class Numbers:
             self._marks.setdefault(column, set()).add(seen)
         open_cases = cells.filter("either").group_by("column", text.str.contains(",").alias("comma")).agg(text.first())
         settled = {column: self._settle(column, example) for column, _, example in sorted(open_cases.iter_rows())}
+        for column, settled_mark in settled.items():
+            self._marks.setdefault(column, {settled_mark})
         cells = cells.with_columns(
             mark=pl.when("either")
             .then(pl.col("column").replace_strict(settled, default=None, return_dtype=pl.String))
@@ -81,8 +93,8 @@ class Numbers:
         is_borrowed = column not in self._marks and marks == {","} and self._point_is_usual and "." in example
         if len(marks) == 1 and not is_borrowed:
             return min(marks)
-        if not marks and self._point_is_usual and "." in example:
-            return "."
+        if not marks and (self._habit or (self._point_is_usual and "." in example)):
+            return self._habit or "."
         raise DataError(
             f"{self._name}, column '{column}': '{example}' could be a fraction or a whole number with a thousands "
             'mark. Set `decimal: ","` or `decimal: "."` on this source.'

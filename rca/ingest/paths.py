@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -23,13 +23,12 @@ def matching(plant: Plant, patterns: Iterable[str]) -> list[Path]:
     return [path for path in dict.fromkeys(found) if not path.name.startswith(own)]
 
 
-def is_named(plant: Plant, patterns: Iterable[str], name: str) -> bool:
-    """Whether the patterns would find this file, were it still there."""
-    patterns = [relative(plant, pattern) for pattern in patterns]
-    return any(
-        name == pattern
-        or (fnmatch(name, pattern.replace("**/", "*")) and ("**" in pattern or name.count("/") == pattern.count("/")))
-        for pattern in patterns
+def name_test(plant: Plant, patterns: Iterable[str]) -> Callable[[str], bool]:
+    """Tells whether the patterns would find a file, were it still there."""
+    globs = [relative(plant, pattern) for pattern in patterns]
+    return lambda name: any(
+        name == own or (fnmatch(name, own.replace("**/", "*")) and ("**" in own or name.count("/") == own.count("/")))
+        for own in globs
     )
 
 

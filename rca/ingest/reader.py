@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from rca.ingest.delimited import too_long
 from rca.ingest.files import Rows
 from rca.ingest.header import LINE, MAX_CELL, SPILL, find_roles
 from rca.ingest.numbers import Numbers
+from rca.ingest.pending import loaded_as
 from rca.ingest.times import Times
 from rca.ingest.values import NO_VALUE, as_name, as_text
 from rca.model.errors import DataError
@@ -29,17 +30,26 @@ def own(role: str) -> str:
     return f" {role}"
 
 
+def _agreed(choices: Iterable[str | None]) -> str | None:
+    made = set(filter(None, choices))
+    return made.pop() if len(made) == 1 else None
+
+
 class Reader(ABC):
     """Reads one file or query into the store."""
 
     def __init__(self, plant: Plant, source: Source, writer: Writer, entry: Entry, rows: Rows) -> None:
         self.plant, self.source, self.writer, self.entry = plant, source, writer, entry
-        self.numbers = Numbers(entry.source, source.decimal, rows.point_is_usual)
+        self._siblings = loaded_as(source, entry.settings, writer.entries)
+        decimal = entry.decimal or _agreed(sibling.decimal for sibling in self._siblings)
+        self.numbers = Numbers(entry.source, source.decimal, rows.point_is_usual, decimal)
         self.roles: dict[str, list[str]] = {}
         self._batches = rows.batches
-        self._times = Times(entry.source, source)
+        self._times = Times(
+            entry.source, source, entry.date_order or _agreed(sibling.date_order for sibling in self._siblings)
+        )
         self._zone = source.timezone or plant.timezone
-        self._read = 0
+        self._read = entry.rows + entry.refused
         self._direction = 0
         self._first_refusal = ""
 
@@ -65,8 +75,12 @@ class Reader(ABC):
             self.store(rows)
             if self._read > 100_000:
                 self._stop_if_unreadable()
+        refused = self.entry.refused
         if any(rows.height for rows in repeated):
             self.store(self._placed(pl.concat(repeated, how="diagonal_relaxed")))
+        self.entry.can_grow = self.entry.refused == refused  # later rows may yet settle that hour
+        self.entry.date_order = self._times.order or self.entry.date_order
+        self.entry.decimal = self.numbers.mark or self.entry.decimal
         self._stop_if_unreadable()
         self.finish()
 
@@ -94,7 +108,9 @@ class Reader(ABC):
         return rows.filter(~is_bad)
 
     def _stop_if_unreadable(self) -> None:
-        if 2 * self.entry.refused > self._read:
+        # A night's export that holds only a line such as "no records" does not stop a source that works.
+        is_slight = self.entry.refused < 3 and any(e.rows for e in self._siblings if e is not self.entry)
+        if 2 * self.entry.refused > self._read and not is_slight:
             raise DataError(
                 f"{self.entry.source}: {self.entry.refused:,} of {self._read:,} rows cannot be read, so nothing was "
                 f"loaded. {self._first_refusal}\nCheck the source's `columns`, `date_order` and `time_format`."

@@ -18,8 +18,10 @@ _FIXED = {
 }
 _NEEDED = {"route": ("unit", "step"), "units": ("unit",), "genealogy": ("parent", "child"), "events": ("time", "event")}
 _STARTS = ("trackin", "start", "started", "begin", "in", "checkin", "enter", "entry", "load", "jobin", "processstart")
-_ENDS = ("trackout", "end", "ended", "complete", "completed", "finish", "finished", "out", "checkout", "exit")
-_ENDS_TOO = ("unload", "jobout", "processend", "stop", "done")
+_ENDS = (
+    *("trackout", "end", "ended", "complete", "completed", "finish", "finished", "out", "checkout", "exit"),
+    *("unload", "jobout", "processend", "stop", "done"),
+)
 _CELLS = {"row": pl.UInt32, "column": pl.UInt32, "number": pl.Float64, "label": pl.String}
 
 
@@ -64,19 +66,20 @@ class RecordsReader(Reader):
         transaction = self.text(rows, "transaction")
         words = transaction.drop_nulls().unique().sort()
 
-        def among(*choices: tuple[str, ...]) -> list[str]:
-            found = ([word for word in words if loosely(word) in map(loosely, choice)] for choice in choices)
-            return next(filter(None, found), [])
+        def among(choices: tuple[str, ...]) -> list[str]:
+            return [word for word in words if loosely(word) in map(loosely, choices)]
 
-        # A move may include the queue, so it counts only in a log that has nothing closer to the machine.
-        starts = among(self.source.starts) if self.source.starts else among(_STARTS, ("movein",))
-        ends = among(self.source.ends) if self.source.ends else among(_ENDS + _ENDS_TOO, ("moveout", "movestd", "move"))
-        unknown = set(words) - {*starts, *ends}
-        if unknown and not self.entry.rows and not (ends or self.source.ends):
-            raise DataError(
-                f"{self.entry.source}, column '{self.roles['transaction'][0]}': which of {', '.join(words[:12])} begin "
-                "and end a stay? Set `starts: [...]` and `ends: [...]` on this source."
-            )
+        starts, ends = among(self.source.starts or _STARTS), among(self.source.ends or _ENDS)
+        if not (self.source.starts or self.source.ends):
+            # A move may include the queue, so it counts only in a log that has nothing closer to the machine.
+            moves = among(("movein",)), among(("moveout", "movestd", "move"))
+            starts, ends = (starts, ends) if starts or ends else moves
+            unknown = (~transaction.is_in(starts + ends + moves[0] + moves[1])).sum()
+            if not (starts and ends) and unknown > 0.4 * rows.height and (unknown > 10 or not self.entry.rows):
+                raise DataError(
+                    f"{self.entry.source}, column '{self.roles['transaction'][0]}': which of {', '.join(words[:12])} "
+                    "begin and end a stay? Set `starts: [...]` and `ends: [...]` on this source."
+                )
         return rows.with_columns(
             pl.when(transaction.is_in(starts)).then(time).alias(own("start")),
             pl.when(transaction.is_in(ends)).then(time).alias(own("end")),

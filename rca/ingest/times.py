@@ -48,12 +48,13 @@ _NAIVE = pl.Datetime("us")
 
 
 class Times:
-    """Reads one file's times. The order of day and month must follow from the file, or from the config."""
+    """Reads one file's times. The order of day and month follows from the config, the file, or its source's `habit`."""
 
-    def __init__(self, name: str, source: Source) -> None:
+    def __init__(self, name: str, source: Source, habit: str | None = None) -> None:
         self._name = name
         self._source = source
-        self._order: str | None = source.date_order
+        self._habit = habit
+        self.order: str | None = None  # until a date needs one
 
     def parse(self, *columns: pl.Series) -> list[pl.DataFrame]:
         """For each column: `time`, null where unreadable, and whether it `is_utc` or on the plant's clocks."""
@@ -158,8 +159,9 @@ class Times:
         )
 
     def _settle(self, parts: pl.DataFrame, column: str) -> str:
-        if self._order:
-            return self._order
+        self.order = self.order or self._source.date_order
+        if self.order:
+            return self.order
         days = parts.unique(["a", "b", "c"], maintain_order=True)
         readings = {order: days.select(_date(order)).to_series() for order in ("dmy", "mdy", "ymd")}
         possible = [order for order in ("dmy", "mdy") if not readings[order].null_count()]
@@ -175,8 +177,9 @@ class Times:
         spread = {order: dates.to_physical().std() or 0.0 for order, dates in readings.items()}
         if not readings["ymd"].null_count() and 20 * spread["ymd"] < spread[possible[0]]:  # type: ignore[operator]
             possible.append("ymd")  # 26/03/02, 26/03/03
+        possible = [self._habit] if self._habit in possible and not readings[self._habit].null_count() else possible
         if len(possible) == 1:
-            self._order = possible[0]
+            self.order = possible[0]
         elif not all(readings[order].equals(readings[possible[0]], check_names=False) for order in possible):
             choices = " or ".join(f"`date_order: {order}`" for order in possible)
             raise DataError(

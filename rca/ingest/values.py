@@ -14,7 +14,7 @@ NO_VALUE = [
     *("#n/a", "#nv", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#wert!"),
     *("bad input", "i/o timeout", "no data", "pt created", "comm fail", "scan off", "intf shut", "calc failed"),
 ]
-_CODE = r"^[+-]?0\d+$|^\d{16,}$"  # digits that a number would not keep
+_CODE = r"^[+-]?0\d+$|^\d{16,}$|^\d+E\d+$"  # digits that a number would not keep
 
 
 def as_text(values: pl.Series) -> pl.Series:

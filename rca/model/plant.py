@@ -71,6 +71,7 @@ class Plant(Record):
     steps: tuple[Step, ...]
     ambient: tuple[str, ...] = ()
     given: tuple[str, ...] = ()
+    running: str | None = None  # without serial numbers: a tag that is off or near zero while the line stands
     knowledge: Knowledge = Knowledge()
     outcomes: tuple[Outcome, ...] = ()
     display: dict[str, Display] = {}  # by node, or by a signal's bare name

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import TypeAlias
 
@@ -17,6 +17,14 @@ TagSplit: TypeAlias = tuple[str, str | None, str]  # tag, machine, signal
 Splitter: TypeAlias = Callable[[str, str], TagSplit]  # from a tag as logged and its source's pattern
 Names: TypeAlias = set[tuple[str, str]]  # kind, name
 
+# What makes two rows one, with a place for the table's name.
+_KEYS = {
+    "readings": ("{}tag", "{}time"),
+    "route": ("upper({}unit)", "{}step", "{}start", '{}"end"'),
+    "units": ("upper({}unit)", "{}time"),
+    "genealogy": ("{}digest",),
+    "events": ("{}digest",),
+}
 _SERIALS = (("raw_route", "unit"), ("raw_units", "unit"), ("raw_genealogy", "parent"), ("raw_genealogy", "child"))
 
 
@@ -29,20 +37,24 @@ class Entry:
     source: str
     settings: str
     stamp: str
-    digest: str
+    digest: str = ""
     rows: int = 0
     refused: int = 0
     oldest: datetime | None = None
     newest: datetime | None = None
     first_unit: str | None = None
+    date_order: str | None = None
+    decimal: str | None = None
+    can_grow: bool = False
     active: bool = True
+    loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
 class Ledger:
     """What the store holds, and under which names."""
 
     def __init__(self, connection: DuckDBPyConnection) -> None:
-        loads = fetch(connection, f"SELECT {', '.join(field.name for field in fields(Entry))} FROM loads ORDER BY id")
+        loads = fetch(connection, f"SELECT {', '.join(column.name for column in fields(Entry))} FROM loads ORDER BY id")
         self.entries = [Entry(*row) for row in loads.iter_rows()]
         self._names = set(connection.execute("SELECT kind, name FROM config_names").fetchall())
         self._tags = {fold(row[1]): row for row in connection.execute("SELECT * FROM tags").fetchall()}
@@ -61,19 +73,11 @@ class Writer(Ledger):
         [(self._last_record,)] = connection.execute(f"SELECT greatest(0, {', '.join(newest)})").fetchall()
         self._has_new_serials = False
 
-    def begin(self, kind: str, source: str, settings: str, stamp: str, digest: str) -> Entry:
+    def begin(self, kind: str, source: str, settings: str, stamp: str) -> Entry:
+        """Changes to any entry are saved by `finish`."""
         self._last_load += 1
-        self.entries.append(Entry(self._last_load, kind, source, settings, stamp, digest))
+        self.entries.append(Entry(self._last_load, kind, source, settings, stamp))
         return self.entries[-1]
-
-    def save(self, entry: Entry) -> None:
-        row = asdict(entry) | {"loaded_at": datetime.now(UTC)}
-        self._connection.execute("DELETE FROM loads WHERE id = ?", [entry.id])
-        insert(self._connection, "loads", pl.DataFrame([row]))
-
-    def update(self, entry: Entry) -> None:
-        query = "UPDATE loads SET stamp = ?, active = ? WHERE id = ?"
-        self._connection.execute(query, [entry.stamp, entry.active, entry.id])
 
     def drop(self, entry: Entry) -> None:
         self.entries.remove(entry)
@@ -83,7 +87,6 @@ class Writer(Ledger):
             *(["extents"] if entry.kind == "readings" else ["fields", "cells"]),
         ):
             self._connection.execute(f"DELETE FROM {table} WHERE load = {entry.id}")
-        self._connection.execute(f"DELETE FROM loads WHERE id = {entry.id}")
 
     def refuse(self, entry: Entry, rows: pl.DataFrame) -> None:
         """Takes line, reason and text."""
@@ -132,7 +135,7 @@ class Writer(Ledger):
         self._last_record += rows.height
         self._has_new_serials = True
         record = pl.int_range(first, first + rows.height)
-        self._insert(f"raw_{entry.kind}", entry, rows.with_columns(record=record, rank=entry.id))
+        self._insert(f"raw_{entry.kind}", entry, rows.with_columns(record=record, rank=record))
         self._insert("cells", entry, cells.with_columns(record=pl.col("row").cast(pl.Int64) + first).drop("row"))
         if entry.first_unit is None and rows.height and "unit" in rows.columns:
             entry.first_unit = rows["unit"][0]
@@ -153,21 +156,42 @@ class Writer(Ledger):
             ["" if is_telling else f"-{entry.source.upper()}"],
         )
 
-    def keep_ranks(self, entry: Entry, earlier: Sequence[Entry]) -> None:
+    def drop_repeats(self, old: Entry, new: Entry) -> None:
+        """Takes from an earlier version of a file the rows that the new one has too."""
+        table, run = f"raw_{old.kind}", self._connection.execute
+        keys = _KEYS[old.kind] if old.first_unit or old.kind != "units" else ("{}time",)
+        same = " AND ".join(f"{key.format(table + '.')} IS NOT DISTINCT FROM {key.format('new.')}" for key in keys)
+        repeated = f"EXISTS (FROM {table} AS new WHERE new.load = {new.id} AND {same})"
+        [(removed,)] = run(f"DELETE FROM {table} WHERE load = {old.id} AND {repeated}").fetchall()
+        old.rows -= removed
+        run(f"DELETE FROM refused WHERE load = {old.id} AND text IN (SELECT text FROM refused WHERE load = {new.id})")
+        [(old.refused,)] = run(f"SELECT count(*) FROM refused WHERE load = {old.id}").fetchall()
+        if old.kind == "readings":
+            run(
+                f"DELETE FROM extents WHERE load = {old.id}; INSERT INTO extents SELECT load, tag, min(time), "
+                "max(time), count(*), count(value), count(state), arg_max_null(value, (time, rowid)), "
+                f"arg_max_null(state, (time, rowid)) FROM raw_readings WHERE load = {old.id} GROUP BY load, tag"
+            )
+        else:
+            kept = f"SELECT record FROM {table} WHERE load = {old.id}"
+            run(f"DELETE FROM cells WHERE load = {old.id} AND record NOT IN ({kept})")
+
+    def keep_ranks(self, entry: Entry, old: Entry) -> None:
         """Rows that an earlier version of the file had keep their rank, so they do not undo a later correction."""
-        if entry.kind == "readings" or not earlier:
+        if entry.kind == "readings":
             return
         table = f"raw_{entry.kind}"
         numbered = f"SELECT *, row_number() OVER (PARTITION BY load, digest ORDER BY record) AS nth FROM {table} WHERE"
         self._connection.execute(
             f"UPDATE {table} SET rank = kept.rank FROM (SELECT new.record, max(old.rank) AS rank "
-            f"FROM ({numbered} load = {entry.id}) AS new JOIN ({numbered} load = {earlier[-1].id}) AS old "
+            f"FROM ({numbered} load = {entry.id}) AS new JOIN ({numbered} load = {old.id}) AS old "
             f"USING (digest, nth) GROUP BY ALL) AS kept WHERE {table}.record = kept.record"
         )
 
     def finish(self, names: Names, split: Splitter) -> None:
         """Spells tags and names as the config does, and each serial in one letter case."""
-        self._connection.execute("DELETE FROM config_names; DELETE FROM tags")
+        self._connection.execute("DELETE FROM loads; DELETE FROM config_names; DELETE FROM tags")
+        insert(self._connection, "loads", pl.DataFrame(list(map(vars, self.entries)), infer_schema_length=None))
         insert(self._connection, "config_names", pl.DataFrame(sorted(names), ["kind", "name"], orient="row"))
         tags = [(*row[:3], *split(row[1], row[2])) for row in self._tags.values()]
         schema = {"id": pl.Int32} | dict.fromkeys(("logged_as", "pattern", "tag", "machine", "signal"), pl.String)

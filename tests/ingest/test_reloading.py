@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from rca.ingest import load
+from rca.ingest import loader
 
 NOON = int(datetime(2026, 3, 13, 12, tzinfo=UTC).timestamp())
 UNITS = {"kind": "units", "files": "units*.csv"}
@@ -25,12 +25,8 @@ def test_any_history_of_exports_gives_the_latest_of_each_row(site, seed):
     for night in range(6):
         name = f"{rng.choice('abc')}.csv"
         rows = [(NOON + rng.randrange(60), rng.choice("xy"), night * 100 + n) for n in range(rng.randint(1, 25))]
-        if name in files and rng.random() < 0.5:
-            files[name] = files[name] + rows
-        else:
-            name, rows = f"{night}.csv", rows
-            name = name if "a.csv" in files else "a.csv"
-            files[name] = rows
+        rows.append((NOON + 60 + night, "z", 0))
+        files[name] = files.get(name, []) + rows if rng.random() < 0.5 else rows
         truth |= {(tag, time): value for time, tag, value in rows}
         site.write(f"units-{name}", table("time,unit,result", files[name]))
         store = site.load(UNITS)
@@ -45,8 +41,8 @@ def test_readings_in_any_window_match_a_plain_reference(site, seed):
         first = rng.randrange(200)
         rows = [(NOON + first + rng.randrange(50), rng.choice("xxxy"), rng.randrange(999)) for _ in range(20)]
         truth |= {(tag, time): value for time, tag, value in rows}
-        site.write(f"{night}.csv", table("time,tag,value", rows))
-    store = site.load({"kind": "readings", "files": "?.csv"})
+        site.write(f"{night % 3}.csv", table("time,tag,value", [*rows, (NOON + 999 + night, "z", 0)]))
+        store = site.load({"kind": "readings", "files": "?.csv"})
     for _ in range(12):
         since, until = sorted(NOON + rng.randrange(-10, 280) for _ in "ab")
         for tag, series in store.readings("xy", since, until).items():
@@ -59,7 +55,7 @@ def test_unchanged_files_are_not_opened(site, monkeypatch):
     site.write("units.csv", "unit,result\nA,OK\n")
     store = site.load(UNITS)
     before = store.path.read_bytes()
-    monkeypatch.setattr(load, "_checksum", None)
+    monkeypatch.setattr(loader, "_survey", None)
     site.load()
     assert store.path.read_bytes() == before
 
@@ -84,6 +80,37 @@ def test_an_edited_file_replaces_its_rows_and_a_rolling_one_adds_to_them(site):
     assert "".join(site.load().units()["unit"]) == "ACD"
 
 
+def test_a_rolling_export_that_keeps_its_oldest_row_loses_nothing(site):
+    for day in range(1, 4):
+        rows = [(NOON, "setting", 5), *((NOON + second, "a", second) for second in range(day, day + 5))]
+        store = site.read("readings", table("time,tag,value", rows))
+    assert store.readings("a")["a"].value.tolist() == [1, 2, 3, 4, 5, 6, 7]
+    assert store.loads()[0].rows == 8
+
+
+def test_a_growing_file_is_read_from_where_it_ended(site, monkeypatch):
+    text = "Title\ntime;a\n31/03/2026;1,5\n"
+    site.read("readings", text, "utf-8-sig")
+    monkeypatch.setattr(loader.Writer, "begin", None)
+    store = site.read("readings", text + "01/04/2026;1.234\nsoon;3\n", "utf-8-sig")
+    series = store.readings("a")["a"]
+    assert (series.value.tolist(), np.diff(series.time).tolist()) == ([1.5, 1234], [86400])
+    assert store.refused()["line"].to_list() == [5]
+
+
+def test_a_half_written_line_is_read_again(site):
+    site.read("readings", f"time,a\n{NOON},12")
+    assert site.read("readings", f"time,a\n{NOON},1234\n").readings("a")["a"].value.tolist() == [1234]
+
+
+def test_a_new_date_order_reloads_only_what_was_read_otherwise(site):
+    site.write("units-1.csv", "unit,time,result\nA,2026-03-01,OK\n")
+    site.write("units-2.csv", "unit,time,result\nB,03/04/2026,OK\n")
+    site.load(UNITS | {"date_order": "dmy"})
+    store = site.load(UNITS | {"date_order": "mdy"})
+    assert (site.said, store.units()["time"].dt.day().to_list()) == (["Loading units-2.csv"], [1, 4])
+
+
 def test_a_changed_setting_reloads_its_own_source_and_loses_nothing(site):
     for day in (1, 2):
         site.write(f"units-{day}.csv", f"unit,time,result\nU{day},2026-03-0{day} 09:00,OK\n")
@@ -93,7 +120,10 @@ def test_a_changed_setting_reloads_its_own_source_and_loses_nothing(site):
     (site.folder / "units-1.csv").unlink()
     store = site.load(UNITS | {"timezone": "Asia/Tokyo"}, hall)
     assert store.units()["time"].to_list() == [datetime(2026, 3, 2, tzinfo=UTC)]
-    assert site.said == ["Loading units-2.csv", "Setting aside 1 rows of units-1.csv, loaded under an earlier config"]
+    assert site.said == [
+        "Loading units-2.csv",
+        "Setting aside the rows of units-1.csv that were loaded under an earlier config",
+    ]
     assert site.load(UNITS, hall).units()["time"].dt.hour().to_list() == [9, 9]
 
 
@@ -127,7 +157,7 @@ def test_stays_from_a_log_that_spans_files(site):
     second += [("A", "dye", "dye-2", "Hold", NOON + 10, ""), ("A", "dye", "dye-2", "TrackOut", NOON + 20, "")]
     site.write("1.csv", table(header, first))
     site.write("2.csv", table(header, [first[1], *second, ("B", "dye", "dye-1", "TrackIn", NOON + 30, "")]))
-    site.write("3.csv", table(header, [("C", "dye", "dye-1", "MoveIn", NOON + 40, "")] * 1 + first[1:]))
+    site.write("3.csv", table(header, [("C", "dye", "dye-1", "MoveIn", NOON + 40, ""), first[1]]))
     route = site.load({"kind": "route", "files": "?.csv"}).route()
     offsets = [[time and time.timestamp() - NOON for time in stay] for stay in route.select("start", "end").rows()]
     assert offsets == [[0, 9], [9, 20], [30, None]]

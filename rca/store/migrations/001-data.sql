@@ -1,7 +1,8 @@
 CREATE TABLE loads (
     id INTEGER NOT NULL, kind VARCHAR NOT NULL, source VARCHAR NOT NULL, settings VARCHAR NOT NULL,
     stamp VARCHAR NOT NULL, digest VARCHAR NOT NULL, rows BIGINT NOT NULL, refused BIGINT NOT NULL,
-    oldest TIMESTAMPTZ, newest TIMESTAMPTZ, first_unit VARCHAR, active BOOLEAN NOT NULL, loaded_at TIMESTAMPTZ NOT NULL
+    oldest TIMESTAMPTZ, newest TIMESTAMPTZ, first_unit VARCHAR, date_order VARCHAR, decimal VARCHAR,
+    can_grow BOOLEAN NOT NULL, active BOOLEAN NOT NULL, loaded_at TIMESTAMPTZ NOT NULL
 );
 CREATE TABLE refused (load INTEGER, line BIGINT, reason VARCHAR, text VARCHAR);
 CREATE TABLE config_names (kind VARCHAR, name VARCHAR);
@@ -14,15 +15,15 @@ CREATE TABLE extents (
 );
 
 CREATE TABLE raw_route (
-    load INTEGER, record BIGINT, rank INTEGER, digest UBIGINT,
+    load INTEGER, record BIGINT, rank BIGINT, digest UBIGINT,
     unit VARCHAR, step VARCHAR, machine VARCHAR, start TIMESTAMPTZ, "end" TIMESTAMPTZ
 );
 CREATE TABLE raw_units (
-    load INTEGER, record BIGINT, rank INTEGER, digest UBIGINT, unit VARCHAR, time TIMESTAMPTZ, batch VARCHAR
+    load INTEGER, record BIGINT, rank BIGINT, digest UBIGINT, unit VARCHAR, time TIMESTAMPTZ, batch VARCHAR
 );
-CREATE TABLE raw_genealogy (load INTEGER, record BIGINT, rank INTEGER, digest UBIGINT, parent VARCHAR, child VARCHAR);
+CREATE TABLE raw_genealogy (load INTEGER, record BIGINT, rank BIGINT, digest UBIGINT, parent VARCHAR, child VARCHAR);
 CREATE TABLE raw_events (
-    load INTEGER, record BIGINT, rank INTEGER, digest UBIGINT,
+    load INTEGER, record BIGINT, rank BIGINT, digest UBIGINT,
     time TIMESTAMPTZ, event VARCHAR, step VARCHAR, machine VARCHAR
 );
 CREATE TABLE fields (load INTEGER, field INTEGER, name VARCHAR);
