@@ -28,6 +28,10 @@ def dose_effect(
     if method == "doubly_robust" and estimand.adjust:
         learner = sample.learner(estimand.adjust)
         residuals = np.array([target - learner.mean(target) for target in targets.T])
+        # Learning the outcome again, less the dose's part, keeps the errors of the dose's model from diluting it.
+        first = least_squares(residuals[:-1].T, residuals[-1], sample.weights)
+        rest = outcome - coding.columns @ first
+        residuals[-1] = rest - learner.mean(rest) + first @ residuals[:-1]
     else:
         covariates = sample.design(estimand.adjust)
         residuals = Partial({"of": targets, "given": covariates}, sample.weights).residuals(["of"], ["given"])

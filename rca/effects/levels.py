@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from rca.effects.sample import FEWEST_UNITS, Sample
-from rca.effects.support import Estimated, balance, sensitivity
+from rca.effects.support import Estimated, balance, require_units, sensitivity
 from rca.model.answer import Dose, Method, Overlap
 from rca.model.arrays import Floats, Ints, Mask
 from rca.model.errors import NotIdentified
@@ -47,7 +47,7 @@ class Levels:
         sample, name = self.sample, self.estimand.treatment
         target = sample.weights * (self.codes == treated if among == "treated" else 1)
         target = target / target.sum()
-        overlap = self._overlap([control] if among == "treated" else [treated, control], target)
+        overlap = self.overlap([control] if among == "treated" else [treated, control], target)
         arms = [self._arm(level, target, treated if among == "treated" else None) for level in (treated, control)]
         effect = arms[0].mean - arms[1].mean
         had, other = self.codes == treated, self.codes == control
@@ -114,8 +114,11 @@ class Levels:
     def _rare(self, level: int) -> Mask:
         return self.chance(level) < _RARE * float(np.mean(self.codes == level))
 
-    def _overlap(self, levels: list[int], target: Floats) -> Overlap:
+    def overlap(self, levels: list[int], target: Floats) -> Overlap:
+        """Whether the units that `target` weighs have counterparts with each of these levels."""
         name = self.estimand.treatment
+        for level in levels:
+            require_units(self.sample, name, level)
         none = float(target @ np.any([self.chance(level) < self._floor(level, _RARE) for level in levels], axis=0))
         if none > 0.5:
             raise NotIdentified(

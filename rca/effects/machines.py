@@ -63,7 +63,7 @@ def machine_effects(table: UnitTable, graph: CausalGraph, response: Response) ->
 
 
 def _questions(study: "_Study", graph: CausalGraph) -> Iterator[_Question]:
-    dag, outcome = graph.dag, study.response.outcome
+    dag, outcome = graph.dag, study.response.name
     observed = {*study.columns, *study.choices, *(["time"] if study.table.time is not None else [])}
     choices = [
         node for node, step in study.choices.items() if node in dag and len(study.table.stays[step].machines) > 1

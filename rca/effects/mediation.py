@@ -18,19 +18,20 @@ from rca.stats.moments import Moments, from_moments
 
 
 class _Model:
-    def __init__(self, sample: Sample, estimand: Estimand, pair: tuple[float, float] | None) -> None:
+    """A slope already averages over the units, so it takes no interactions unless the mediator is `pinned`."""
+
+    def __init__(
+        self, sample: Sample, estimand: Estimand, pair: tuple[float, float] | None, rise: float, pinned: bool = False
+    ) -> None:
         treatment = Coding.of(sample[estimand.treatment], curved=pair is not None)
         middle = sample.mean(treatment.variable.values)
-        self.treated, self.control = (treatment.at(value) for value in pair or (middle + 0.5, middle - 0.5))
+        self.treated, self.control = (treatment.at(value) for value in pair or (middle + rise / 2, middle - rise / 2))
         self.mediators = [Coding.of(sample[name], curved=True) for name in estimand.mediators]
-        through = np.hstack([coding.columns for coding in self.mediators])
-        self.interacts = np.concatenate(
-            [bool(c.variable.levels) | (np.arange(c.columns.shape[1]) == 0) for c in self.mediators]
-        )
-        given = sample.design(estimand.adjust)
-        self.modifiers = (
-            given.shape[1] if given.shape[1] * treatment.columns.shape[1] <= min(60, len(sample) / 20) else 0
-        )
+        through, given = np.hstack([coding.columns for coding in self.mediators]), sample.design(estimand.adjust)
+        straight = [bool(c.variable.levels) | (np.arange(c.columns.shape[1]) == 0) for c in self.mediators]
+        self.interacts = np.concatenate(straight) & (pair is not None or pinned)
+        few = given.shape[1] * treatment.columns.shape[1] <= min(60, len(sample) / 20)
+        self.modifiers = given.shape[1] if few and pair else 0
         self.blocks = {
             "tg": (treatment.columns[:, :, None] * given[:, None, : self.modifiers]).reshape(len(sample), -1),
             "t": treatment.columns,
@@ -56,23 +57,26 @@ class _Model:
 
 def front_door(sample: Sample, estimand: Estimand, pair: tuple[float, float] | None) -> Estimated:
     supports = [link(sample, m, estimand.outcome, (estimand.treatment, *estimand.adjust)) for m in estimand.mediators]
-    model = _Model(sample, estimand, pair)
+    rise = 1.0 if pair else float(sample[estimand.treatment].values.std())
+    model = _Model(sample, estimand, pair, rise)
 
     def effect(moments: Moments) -> list[float]:
         treated, control = (
             model.outcome(moments, moments.mean("t"), model.mediator(moments, t))
             for t in (model.treated, model.control)
         )
-        return [treated - control]
+        return [(treated - control) / rise]
 
     return replace(supports[0], effect=from_moments(model.blocks, sample.weights, sample.pieces(), effect)[0])
 
 
-def mediated(sample: Sample, estimand: Estimand, pair: tuple[float, float] | None, held_at: object) -> Mediation:
+def mediated(
+    sample: Sample, estimand: Estimand, pair: tuple[float, float] | None, rise: float, held_at: object
+) -> Mediation:
     """The controlled direct effect holds the mediator at `held_at`, or else at its median or commonest level."""
     name = estimand.mediators[0]
     link(sample, name, estimand.outcome, (estimand.treatment, *estimand.adjust, *estimand.after_treatment))
-    model, mediator = _Model(sample, estimand, pair), sample[name]
+    model, mediator = _Model(sample, estimand, pair, rise, held_at is not None), sample[name]
     if held_at is not None:
         value = mediator.parse(name, held_at)
     elif mediator.levels:

@@ -14,7 +14,7 @@ from rca.effects.instrument import instrumented
 from rca.effects.levels import Levels
 from rca.effects.mediation import front_door, mediated
 from rca.effects.sample import FEWEST_UNITS, Sample, Variable
-from rca.effects.support import Estimated
+from rca.effects.support import Estimated, require_units
 from rca.graph.docalculus import free
 from rca.graph.identify import STRATEGIES, conditioned, identify, identify_mediation
 from rca.model.answer import Dose, EffectAnswer, Method, Part
@@ -46,6 +46,7 @@ class Question:
     held_at: object = None
     curve: bool = False
     modifiers: tuple[str, ...] | None = None
+    usual_rise: bool = False  # state a slope for about one standard deviation, not for a rise of 1
 
 
 def answer(
@@ -54,15 +55,13 @@ def answer(
     """A node of `dag` that `sample` lacks is hidden. A backdoor set is drawn from `prefer` if that is enough."""
     _check(question)
     t, y = question.treatment, question.outcome
-    present = {name: ~np.isnan(column.values) for name, column in sample.columns.items()}
-    if (answered := present[t] & present[y]).sum() < 2 * FEWEST_UNITS:
+    answered = ~np.isnan(sample[t].values + sample[y].values)
+    if answered.sum() < 2 * FEWEST_UNITS:
         sample.complete([t, y])  # raises, naming the column that is short
-    observed = {name for name in present if present[name].any()} | {t, y}
-    # A column with one value shows that the units were picked by it.
-    within = {n for n in observed - {t, y} if n in dag and np.ptp(sample[n].values[present[n]]) == 0}
-    within |= {question.by} if question.by and question.by in dag else set()
-    whole = {name for name in observed if present[name][answered].mean() > 0.98}
-    prefer = whole if prefer is None else {*prefer, *within}
+    filled = {name: np.mean(~np.isnan(sample[name].values[answered])) for name in sample.columns}
+    observed = {name for name, share in filled.items() if share > 0}
+    within = sample.constants(dag) - {t, y} | ({question.by} if question.by else set())
+    prefer = {name for name, share in filled.items() if share > 0.98} if prefer is None else {*prefer, *within}
     strategies = STRATEGIES if question.method is None else [_OWN_METHOD.get(question.method, "backdoor"), "no_path"]
     estimand = identify(dag, t, y, observed, within=within, prefer=prefer, strategies=strategies)
     split = None
@@ -81,14 +80,16 @@ def answer(
     if method and not nx.has_path(dag, t, y):
         notes.append(f"The graph has no path from {t} to {y}: an effect clearly away from 0 means that it is wrong.")
     levels, curve = _each_level(treatment, pair, estimator) if len(treatment.levels) > 2 else ((), found.curve)
+    rise = float(f"{treatment.values.std():.1g}") if question.usual_rise and pair is None else 1.0
     return EffectAnswer(
-        **found.effect.interval(None).model_dump(),
+        **(found.effect * rise).interval(None).model_dump(),
         estimand=estimand,
         method=method,
         among="treated" if question.among == "treated" else "all",
         treated=treatment.shown(pair[0]) if pair else None,
         control=treatment.shown(pair[1]) if pair else None,
-        crude=_crude(sample, t, y, pair),
+        rise=rise,
+        crude=_crude(sample, t, y, pair) * rise,
         units=len(sample),
         overlap=found.overlap,
         balance=found.balance,
@@ -96,9 +97,9 @@ def answer(
         instrument_strength=found.instrument_strength,
         levels=levels,
         by=question.by,
-        groups=_each_group(sample, question, estimand, method, pair),
+        groups=_each_group(sample, question, estimand, method, pair, rise),
         curve=curve if question.among == "all" else (),
-        mediation=mediated(sample, split, pair, question.held_at) if split else None,
+        mediation=mediated(sample, split, pair, rise, question.held_at) if split else None,
         notes=(*notes, *found.notes),
     )
 
@@ -184,11 +185,7 @@ def _estimator(
         if method is None:
             return Estimated(Estimate(0.0, np.zeros(1)))
         for level in pair if pair and treatment.levels else ():
-            if (count := int(np.sum(treatment.values == level))) < FEWEST_UNITS:
-                raise NotIdentified(
-                    f"Only {count} units have {question.treatment} = {treatment.shown(level)}, and a comparison "
-                    f"needs at least {FEWEST_UNITS}."
-                )
+            require_units(sample, question.treatment, level)
         for name in (question.treatment, question.outcome):
             if np.ptp(sample[name].values) == 0:
                 raise NotIdentified(f"'{name}' is the same for all these units.")
@@ -223,7 +220,7 @@ def _each_level(
 
 
 def _each_group(
-    sample: Sample, question: Question, estimand: Estimand, method: Method | None, pair: Pair
+    sample: Sample, question: Question, estimand: Estimand, method: Method | None, pair: Pair, rise: float
 ) -> tuple[Part, ...]:
     if question.by is None:
         return ()
@@ -241,7 +238,7 @@ def _each_group(
             if len(group) < 2 * FEWEST_UNITS:
                 raise NotIdentified(f"A comparison needs at least {2 * FEWEST_UNITS} units.")
             found = _estimator(group, replace(question, curve=False), estimand, method)(pair)
-            parts.append(Part(name=name, units=len(group), effect=found.effect.interval(None)))
+            parts.append(Part(name=name, units=len(group), effect=(found.effect * rise).interval(None)))
         except (NotIdentified, DataError) as error:
             parts.append(Part(name=name, units=len(group), reason=str(error)))
     return tuple(parts)

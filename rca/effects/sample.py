@@ -105,6 +105,11 @@ class Sample:
         groups = independent_groups(batch, time) if len(self.weights[rows]) else None
         return Sample(columns, self.weights[rows], batch, time, self.clock, groups if np.any(groups) else None)
 
+    def constants(self, among: Iterable[str]) -> set[str]:
+        """The columns with one value, which shows that the units were picked by them."""
+        columns = ((name, self[name].values) for name in among if name in self.columns)
+        return {name for name, values in columns if len(values) and np.fmin.reduce(values) == np.fmax.reduce(values)}
+
     def with_column(self, name: str, variable: Variable) -> "Sample":
         return replace(self, columns={**self.columns, name: variable})
 

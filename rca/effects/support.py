@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rca.effects.sample import Sample
+from rca.effects.sample import FEWEST_UNITS, Sample
 from rca.model.answer import Balance, Dose, Overlap, Sensitivity
 from rca.model.arrays import Floats
 from rca.model.errors import NotIdentified
@@ -28,6 +28,13 @@ class Estimated:
     curve: tuple[Dose, ...] = ()
     instrument_strength: float | None = None
     notes: tuple[str, ...] = ()
+
+
+def require_units(sample: Sample, name: str, level: float) -> None:
+    if (count := int(np.sum(sample[name].values == level))) < FEWEST_UNITS:
+        raise NotIdentified(
+            f"Only {count} units have {name} = {sample[name].shown(level)}; a comparison needs {FEWEST_UNITS}."
+        )
 
 
 def sensitivity(effect: Interval, cause_left: float, outcome_left: float, cause: str, outcome: str) -> Sensitivity:

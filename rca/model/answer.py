@@ -1,10 +1,13 @@
 """Answers to causal questions."""
 
+from pathlib import Path
 from typing import Literal
+
+from pydantic import AwareDatetime
 
 from rca.model.estimand import Estimand
 from rca.model.record import Record
-from rca.model.result import Interval
+from rca.model.result import Edge, Finding, Interval
 
 Method = Literal[
     "doubly_robust", "regression", "weighting", "matching", "stratification", "instrument", "front_door", "do_calculus"
@@ -68,13 +71,14 @@ class Mediation(Record):
 
 
 class EffectAnswer(Interval):
-    """The change in the outcome's mean from `control` to `treated`; where those are None, for a rise of 1."""
+    """The change in the outcome's mean from `control` to `treated`; where those are None, for a rise by `rise`."""
 
     estimand: Estimand
     method: Method | None  # None where the graph alone gives the answer
     among: Literal["all", "treated"]
     treated: float | str | None
     control: float | str | None
+    rise: float = 1.0
     crude: float
     units: int
     overlap: Overlap | None = None
@@ -119,3 +123,62 @@ class Claim(Record):
     strength: float | None = None
     p_value: float | None = None
     reason: str | None = None
+
+
+class GraphAnswer(Record):
+    """`edges` were found or declared; `undecided` links have no settled direction. `files` are those written."""
+
+    edges: tuple[Edge, ...]
+    undecided: tuple[Edge, ...]
+    claims: tuple[Claim, ...]
+    files: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Reading(Record):
+    """A unit's value, beside the middle 99% of that machine's units that no cause touched."""
+
+    node: str
+    value: float | str
+    usual_low: float | None = None
+    usual_high: float | None = None
+
+
+class Visit(Record):
+    """With no step, what belongs to the whole unit, such as its product."""
+
+    step: str | None
+    machine: str | None = None
+    start: AwareDatetime | None = None
+    end: AwareDatetime | None = None
+    readings: tuple[Reading, ...] = ()
+
+
+class Blame(Record):
+    """`without` is the unit's expected loss had this cause been mended.
+
+    `necessity` is, for a failed unit, the chance that it would then have passed, if the cause never helps a unit.
+    """
+
+    finding: Finding
+    without: float
+    necessity: float | None = None
+
+
+class Fate(Record):
+    """One outcome of one unit. `expected` is its fitted loss: see `Diagnosis.loss_unit`."""
+
+    outcome: str
+    loss_unit: Literal["units", "defects", "mean"] | None
+    value: float | None  # None: not tested
+    failed: bool | None
+    expected: float | None = None
+    causes: tuple[Blame, ...] = ()
+    suspects: tuple[Finding, ...] = ()
+    note: str | None = None
+
+
+class UnitAnswer(Record):
+    unit: str
+    route: tuple[Visit, ...]
+    outcomes: tuple[Fate, ...]

@@ -66,7 +66,7 @@ def regress(
     inflation: Floats | float = 1.0,
 ) -> Floats:
     """Coefficients for `features` (p, n), whose first row is the constant. Without `blocks`, all but unpenalised."""
-    coefficients = np.zeros(len(features))
+    coefficients: Floats = np.zeros(len(features))
     if logistic:
         share = np.clip(np.average(target, weights=weights), 1e-6, 1 - 1e-6)
         coefficients[0] = np.log(share / (1 - share))

@@ -1,0 +1,115 @@
+"""The outcome under do(), from an additive structural model."""
+
+from collections.abc import Collection, Mapping
+
+import networkx as nx
+import numpy as np
+
+from rca.effects.levels import Levels
+from rca.effects.sample import Coding, Sample
+from rca.effects.support import dose_overlap
+from rca.graph.identify import conditioned, separated
+from rca.model.answer import Overlap, Shift, WhatIfAnswer
+from rca.model.arrays import Floats
+from rca.model.errors import DataError, NotIdentified
+from rca.model.estimand import Estimand
+from rca.stats.moments import Moments, from_moments
+
+
+def intervene(
+    sample: Sample, dag: "nx.DiGraph[str]", settings: Mapping[str, object], outcome: str, context: Collection[str] = ()
+) -> WhatIfAnswer:
+    """Fits an equation for each node between the settings and the outcome, and pushes the settings through them.
+
+    Each is a sum of curves of the node's moved parents, and of the unmoved parents of any of these nodes and of
+    `context`. Settings do not interact.
+    """
+    for name in settings:
+        if name == outcome or not nx.has_path(dag, name, outcome):
+            raise NotIdentified(
+                f"The graph has no path from '{name}' to '{outcome}', so setting it would change nothing."
+            )
+        conditioned(dag, name, outcome, sample.constants(dag) - {*settings, outcome})
+    downstream = set(settings).union(*(nx.descendants(dag, name) for name in settings))
+    moved = downstream & {outcome, *nx.ancestors(dag, outcome)}
+    order = list(nx.lexicographical_topological_sort(dag.subgraph(moved)))
+    if hidden := sorted(moved - sample.columns.keys()):
+        raise NotIdentified(
+            f"The settings act through '{hidden[0]}', which nothing measures. Ask for the effect instead."
+        )
+    parents = {parent for node in order[:-1] for parent in dag.pred[node]}
+    held = sorted((parents | set(context)).intersection(sample.columns) - downstream)
+    equations = {node: _equation(dag, node, order, held) for node in order if node not in settings}
+    sample, notes = sample.complete([*order, *held])
+    if np.ptp(sample[outcome].values) == 0:
+        raise DataError(f"'{outcome}' is the same for all {len(sample):,} units, so there is nothing to learn from.")
+    for name in settings:
+        sample = sample.with_column(name, sample[name].few_values(5))
+    values = {name: sample[name].parse(name, value) for name, value in settings.items()}
+    overlaps = [
+        _overlap(sample, name, value, outcome, [*held, *(p for p in dag.pred[name] if p in moved)])
+        for name, value in values.items()
+    ]
+    codings = {node: Coding.of(sample[node], curved=True) for node in order[:-1]}
+    fixed = {name: codings[name].at(value) for name, value in values.items()}
+    shown = [node for node in equations if not sample[node].levels]
+    # A number's own column follows its curve's, which is all that its children see of it.
+    blocks = {node: coding.columns for node, coding in codings.items()} | {"": sample.design(held)}
+    blocks |= {f"\0{node}": sample[node].values[:, None] for node in shown}
+
+    def means(moments: Moments) -> list[float]:
+        state: dict[str, Floats] = dict(fixed)
+        found = []
+        for node, (causes, natural) in equations.items():
+            at = {cause: state[cause] for cause in causes}
+            if node != outcome:
+                state[node] = moments.predict(node, at, ["", *natural])
+            if node in shown:
+                value = float(moments.predict(f"\0{node}", at, ["", *natural])[0])
+                found += [value, value - float(moments.mean(f"\0{node}")[0])]
+        return found
+
+    estimates = from_moments(blocks, sample.weights, sample.pieces(), means)
+    shifts = []
+    for node, level, change in zip(shown, estimates[::2], estimates[1::2], strict=True):
+        seen, as_run = sample[node].values, sample.mean(sample[node].values)
+        expected, difference = level.interval(None), change.interval(None)
+        expected = expected.model_copy(update={k: float(np.clip(v, seen.min(), seen.max())) for k, v in expected})
+        bounds = seen.min() - as_run, seen.max() - as_run
+        difference = difference.model_copy(update={k: float(np.clip(v, *bounds)) for k, v in difference})
+        shifts.append(Shift(node=node, as_run=as_run, expected=expected, change=difference))
+    return WhatIfAnswer(
+        settings={name: sample[name].shown(value) for name, value in values.items()},
+        outcome=shifts[-1],
+        along_the_way=tuple(shifts[:-1]),
+        adjusted_for=tuple(held),
+        units=len(sample),
+        overlap=max(overlaps, key=lambda overlap: overlap.extrapolated),
+        notes=tuple(notes),
+    )
+
+
+def _equation(dag: "nx.DiGraph[str]", node: str, order: list[str], held: list[str]) -> tuple[list[str], list[str]]:
+    """The node's moved parents, and the moved nodes to keep as they were in order to block a hidden cause."""
+    earlier = order[: order.index(node)]
+    causes = [parent for parent in earlier if parent in dag.pred[node]]
+    without = dag.copy()
+    without.remove_edges_from((cause, node) for cause in causes)
+    for natural in ([], [other for other in earlier if other not in causes]):
+        if separated(without, causes, [node], [*held, *natural]):
+            return causes, natural
+    raise NotIdentified(
+        f"A hidden cause acts on both '{node}' and its causes ({', '.join(causes)}), so its equation cannot be "
+        "fitted. Measure that cause, or ask for the effect, which can also use an instrument."
+    )
+
+
+def _overlap(sample: Sample, name: str, value: float, outcome: str, given: list[str]) -> Overlap:
+    column = sample[name]
+    if column.levels:
+        parts = Estimand(
+            strategy="backdoor", treatment=name, outcome=outcome, formula="", assumptions=(), adjust=tuple(given)
+        )
+        return Levels(sample, parts, "doubly_robust", None).overlap([int(value)], sample.weights / sample.weights.sum())
+    own = column.values - sample.learner(given).mean(column.values)
+    return dose_overlap(sample, name, column.values, own, [value])

@@ -1,0 +1,48 @@
+"""What does one thing do to another, and what if it were set?"""
+
+from collections.abc import Mapping
+
+from rca.effects.question import Question, answer
+from rca.effects.structural import intervene
+from rca.model.answer import EffectAnswer, WhatIfAnswer
+from rca.model.errors import ConfigError
+from rca.questions.survey import Survey
+
+
+def effect(
+    survey: Survey,
+    of: str,
+    on: str | None = None,
+    by: str | None = None,
+    through: str | None = None,
+    method: str | None = None,
+    among: str = "all",
+    treated: str | float | None = None,
+    control: str | float | None = None,
+    held_at: str | float | None = None,
+) -> EffectAnswer:
+    """`of` is a node, or a machine's name for that machine against its siblings. See `rca.effect` for the rest."""
+    machines = [node for node in survey.of_origin("machine") if of in survey.columns[node][0].levels]
+    if len(machines) == 1 and of not in survey.columns:
+        if treated is not None:
+            raise ConfigError(f"'{of}' is already the treated machine. Give its sibling with --control.")
+        of, treated = machines[0], of
+    treatment, outcome = survey.node(of), survey.outcome(on)
+    by, through = (None if name is None else survey.node(name) for name in (by, through))
+    subjects = [name for name in (treatment, through, by) if name]
+    question = Question(
+        treatment, outcome, method, among, treated, control, by, through, held_at, curve=True, usual_rise=True
+    )
+    found = answer(survey.sample(subjects, outcome), survey.dag, question, survey.context([treatment]))
+    doubts = survey.doubts(name for name in (treatment, through) if name)
+    return found.model_copy(update={"notes": (*found.notes, *doubts)})
+
+
+def what_if(survey: Survey, settings: Mapping[str, str | float], on: str | None = None) -> WhatIfAnswer:
+    """The outcome had every unit of the window been made with these settings."""
+    chosen = {survey.node(name): value for name, value in settings.items()}
+    if not chosen or len(chosen) < len(settings):
+        raise ConfigError("Give each thing to set once, as in --set print.pressure=3.3.")
+    outcome = survey.outcome(on)
+    found = intervene(survey.sample(sorted(chosen), outcome), survey.dag, chosen, outcome, survey.context(()))
+    return found.model_copy(update={"notes": (*found.notes, *survey.doubts(chosen))})

@@ -1,0 +1,209 @@
+"""Answers as plain text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rca.model.answer import Claim, EffectAnswer, Fate, GraphAnswer, Part, Reading, UnitAnswer, WhatIfAnswer
+from rca.model.result import Interval
+from rca.questions.survey import Survey
+from rca.report.draw.svg import printable
+from rca.report.numbers import duration, number, percent
+from rca.report.words import Words, listed
+
+Answer = EffectAnswer | WhatIfAnswer | UnitAnswer | GraphAnswer
+
+
+def text(survey: Survey, answer: Answer) -> str:
+    """The first line answers the question."""
+    writer = _Writer(survey)
+    match answer:
+        case EffectAnswer():
+            lines = writer.effect(answer)
+        case WhatIfAnswer():
+            lines = writer.what_if(answer)
+        case UnitAnswer():
+            lines = writer.unit(answer)
+        case GraphAnswer():
+            lines = writer.graph(answer)
+    return "\n".join(map(printable, lines))
+
+
+def _table(title: str, rows: Iterable[Sequence[str]]) -> list[str]:
+    if not (rows := list(rows)):
+        return []
+    widths = [max(len(row[k]) for row in rows) for k in range(len(rows[0]))]
+    return ["", title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+
+
+def _notes(notes: Iterable[str]) -> list[str]:
+    return _table("Notes", ([note] for note in notes))
+
+
+class _Writer:
+    def __init__(self, survey: Survey) -> None:
+        self.words = Words.of(survey.job.plant)
+        self.rates = {response.name for response in survey.table.responses if response.kind == "binary"}
+
+    def value(self, node: str, value: float | str) -> str:
+        if isinstance(value, str):
+            return value
+        return percent(max(value, 0)) if node in self.rates else self.words.quantity(node, value, 4)
+
+    def level(self, node: str, interval: Interval) -> str:
+        estimate, low, high = (self.value(node, v) for v in (interval.estimate, interval.low, interval.high))
+        return f"{estimate} ({low} to {high})"
+
+    def change(self, node: str, change: Interval | float) -> str:
+        scale, unit = (100, "points") if node in self.rates else (1, self.words.display(node).unit or "")
+        if isinstance(change, float):
+            return f"{number(scale * change, 3 - (scale > 1), signed=True)} {unit}".rstrip()
+        low, high = (number(scale * bound, 3 - (scale > 1), signed=True) for bound in (change.low, change.high))
+        return f"{self.change(node, change.estimate)} ({low} to {high})"
+
+    def measure(self, node: str) -> str:
+        return f"the defect rate of {node}" if node in self.rates else f"the mean of {node}"
+
+    def effect(self, answer: EffectAnswer) -> Iterator[str]:
+        estimand = answer.estimand
+        cause, outcome = estimand.treatment, estimand.outcome
+        if answer.treated is None or answer.control is None:
+            act = f"Raising {cause} by {self.words.quantity(cause, answer.rise)}"
+        else:
+            act = f"{cause} = {self.value(cause, answer.treated)} instead of {self.value(cause, answer.control)}"
+        among = " among the units that had it" * (answer.among == "treated")
+        yield f"{act} changes {self.measure(outcome)}{among} by {self.change(outcome, answer)}."
+        if answer.method and answer.low <= 0 <= answer.high:
+            yield "That cannot be told from no effect."
+        yield f"Without adjustment it looks like {self.change(outcome, answer.crude)}."
+
+        def parts(found: Iterable[Part]) -> Iterator[list[str]]:
+            for part in found:
+                yield [
+                    part.name,
+                    f"{part.units:,} units",
+                    self.change(outcome, part.effect) if part.effect else f"no estimate. {part.reason}",
+                ]
+
+        yield from _table(f"Each level, against {answer.control}", parts(answer.levels))
+        yield from _table(f"By {answer.by}", parts(answer.groups))
+        if split := answer.mediation:
+            mediator = split.estimand.mediators[0]
+            effects = {
+                "total": split.total,
+                f"through {mediator} (natural indirect)": split.natural_indirect,
+                "by other paths (natural direct)": split.natural_direct,
+                f"with it held at {self.value(mediator, split.held_at)} (controlled direct)": split.controlled_direct,
+            }
+            yield from _table("Paths", ([name, self.change(outcome, e)] for name, e in effects.items() if e))
+            yield f"  {split.reason or 'These come from a regression of their own, so the total may differ a little.'}"
+        doses = (
+            [
+                self.value(cause, d.value),
+                self.level(outcome, d.outcome),
+                f"{d.extrapolated:.0%} extrapolated" * (d.extrapolated >= 0.1),
+            ]
+            for d in answer.curve
+        )
+        yield from _table(f"If every unit had this {cause}", doses)
+        worst = (f"{row.name} {row.before:+.2f} → {row.after:+.2f}" for row in answer.balance[:4])
+        strength = answer.instrument_strength
+        facts = [
+            (
+                "Method",
+                f"{(answer.method or 'the graph alone').replace('_', ' ')}, on {answer.units:,} units; 95% intervals",
+            ),
+            ("Formula", estimand.formula),
+            ("", split and split.estimand.formula),
+            *zip(("Assumes", "", ""), estimand.assumptions, strict=False),
+            ("Instrument", strength and f"F = {number(strength)} in the first stage"),
+            ("Overlap", answer.overlap and answer.overlap.text),
+            ("Balance", answer.balance and f"before → after adjustment: {', '.join(worst)}"),
+            ("Sensitivity", answer.sensitivity and answer.sensitivity.text),
+        ]
+        yield from _table("How this was found", ([name, str(fact)] for name, fact in facts if fact))
+        yield from _notes(answer.notes)
+
+    def what_if(self, answer: WhatIfAnswer) -> Iterator[str]:
+        shift = answer.outcome
+        settings = listed([f"{node} = {self.value(node, value)}" for node, value in answer.settings.items()], 20)
+        yield f"With {settings}, {self.measure(shift.node)} would be {self.level(shift.node, shift.expected)}."
+        yield f"It was {self.value(shift.node, shift.as_run)}: a change of {self.change(shift.node, shift.change)}."
+        moved = (s for s in answer.along_the_way if not s.change.low <= 0 <= s.change.high)
+        rows = ([s.node, self.value(s.node, s.as_run), "→", self.level(s.node, s.expected)] for s in moved)
+        yield from _table("What else would move", rows)
+        facts = [
+            ["Method", f"an additive structural model, on {answer.units:,} units; 95% intervals"],
+            ["Adjusted for", ", ".join(answer.adjusted_for) or "nothing"],
+            ["Overlap", answer.overlap.text],
+        ]
+        yield from _table("How this was found", facts)
+        yield from _notes(answer.notes)
+
+    def unit(self, answer: UnitAnswer) -> Iterator[str]:
+        for fate in answer.outcomes:
+            yield from self._fate(answer.unit, fate)
+        for visit in answer.route:
+            times = " to ".join(dict.fromkeys(self.words.time(t, exact=True) for t in (visit.start, visit.end) if t))
+            title = ", ".join(filter(None, [visit.step or "Unit", visit.machine, times]))
+            yield from _table(title, (self._reading(visit.step, reading) for reading in visit.readings)) or ["", title]
+
+    def _reading(self, step: str | None, reading: Reading) -> list[str]:
+        node, value, low, high = reading.node, reading.value, reading.usual_low, reading.usual_high
+        row = [node.removeprefix(f"{step}."), self.value(node, value)]
+        if isinstance(value, str) or low is None or high is None:
+            return [*row, "", ""]
+        flag = "LOW" if value < low else "HIGH" if value > high else ""
+        return [*row, f"usually {self.value(node, low)} to {self.value(node, high)}", flag]
+
+    def _fate(self, unit: str, fate: Fate) -> Iterator[str]:
+        measured = "" if fate.value is None or fate.outcome in self.rates else self.value(fate.outcome, fate.value)
+        verdict = {None: "", True: "failed", False: "passed"}[fate.failed]
+        yield f"Unit {unit}, {fate.outcome}: {', '.join(filter(None, [measured, verdict])) or 'not tested'}."
+        if fate.expected is None:
+            yield f"No cause could be looked for: {(fate.note or 'too little data').rstrip('.')}."
+            return
+        for blame in fate.causes:
+            yield f"Touched by: {self.words.claim(blame.finding)}."
+            if fate.loss_unit == "units":
+                yield f"  Its risk of failing was {percent(fate.expected)}, and {percent(blame.without)} without this."
+            else:
+                harm = self.words.quantity(fate.outcome, fate.expected - blame.without)
+                yield f"  This made its {fate.outcome} worse by about {harm}."
+            if blame.necessity is not None:
+                yield f"  Without it, the chance that this unit would have passed is {blame.necessity:.0%}."
+        if not fate.causes:
+            risk = f" Its risk of failing was {percent(fate.expected)}." * (fate.loss_unit == "units")
+            yield f"No known cause touched it.{risk}"
+        if fate.suspects:
+            yield f"Not proven: {listed([self.words.subject(finding) for finding in fate.suspects], 4)}."
+
+    def graph(self, answer: GraphAnswer) -> Iterator[str]:
+        failed = [claim for claim in answer.claims if claim.holds is False]
+        tested = sum(claim.holds is not None for claim in answer.claims)
+        if not answer.claims:
+            yield "The config declares no knowledge to test."
+        else:
+            yield f"Statements that follow from the declared knowledge: {tested} tested, {len(failed)} failed."
+        yield from _table("Declared links with no support", (_claim(c) for c in failed if c.kind == "edge"))
+        yield from _table("Independences that fail", (_claim(c) for c in failed if c.kind != "edge"))
+        yield from _table(
+            "Not testable", ([f"{c.cause} → {c.effect}", c.reason or ""] for c in answer.claims if c.holds is None)
+        )
+        links = (
+            [
+                f"{edge.cause} {arrow} {edge.effect}",
+                edge.method,
+                f"after {duration(edge.lag_seconds)}" if edge.lag_seconds else "",
+            ]
+            for edges, arrow in ((answer.edges, "→"), (answer.undecided, "–?–"))
+            for edge in edges
+        )
+        yield from _table("Links", links) or ["", "No links were found."]
+        yield from _notes(answer.notes)
+        yield from _table("Files", ([str(path)] for path in answer.files))
+
+
+def _claim(claim: Claim) -> list[str]:
+    kind = {"edge": "", "never": "declared as never; ", "no_edge": "no link is declared; "}[claim.kind]
+    given = f", given {listed(claim.given, 5)}" if claim.given else ""
+    p_value = "p < 0.001" if (claim.p_value or 0) < 0.001 else f"p = {number(claim.p_value, 2)}"
+    return [f"{claim.cause} → {claim.effect}", f"{kind}explains {percent(claim.strength)} ({p_value}){given}"]

@@ -1,0 +1,83 @@
+"""Why did this unit fail?"""
+
+from datetime import UTC, datetime
+
+import numpy as np
+
+from rca import pipeline
+from rca.model.answer import Blame, Fate, Reading, UnitAnswer, Visit
+from rca.model.arrays import Mask
+from rca.model.errors import DataError, did_you_mean
+from rca.model.explained import Explained
+from rca.model.table import Column, Response
+from rca.questions.survey import Survey
+
+_LEAST_SHARE = 0.02  # of the unit's expected loss: a cause that adds less did not touch it
+
+
+def explain(survey: Survey, unit: str) -> UnitAnswer:
+    """The unit's route and readings, and its expected loss with and without each of the window's causes."""
+    table = survey.table
+    if unit not in table.units:
+        alike = [name for name in table.units if name.casefold().startswith(unit[:-2].casefold())] or table.units
+        hint = did_you_mean(unit, alike[:2000])
+        raise DataError(f"There is no unit '{unit}' among the {len(table):,} that were analysed. {hint}")
+    row = table.units.index(unit)
+    explained = {one.diagnosis.name: one for one in pipeline.diagnose(survey.job, table, survey.graph)}
+    normal = np.ones(len(table), bool)
+    for one in explained.values():
+        for finding, exposed in zip(one.diagnosis.findings, one.exposed, strict=True):
+            normal &= ~exposed | (finding.verdict == "suspect")
+    columns = [column for columns in survey.columns.values() for column in columns if column.origin != "machine"]
+    route = [Visit(step=None, readings=_readings([c for c in columns if c.step is None], row, normal))]
+    for step, stays in table.stays.items():
+        if stays.machine[row] >= 0:
+            start, end = (
+                None if np.isnan(t) else datetime.fromtimestamp(t, UTC) for t in (stays.start[row], stays.end[row])
+            )
+            here = stays.machine == stays.machine[row]
+            # A machine that has always been faulty has no normal of its own.
+            peers = next((rows for rows in (normal & here, normal) if rows.sum() >= 50), here)
+            readings = _readings([c for c in columns if c.step == step], row, peers)
+            route.append(
+                Visit(step=step, machine=stays.machines[stays.machine[row]], start=start, end=end, readings=readings)
+            )
+    fates = (
+        _fate(response, explained[response.name], row) for response in table.responses if response.name in explained
+    )
+    return UnitAnswer(unit=unit, route=tuple(v for v in route if v.step or v.readings), outcomes=tuple(fates))
+
+
+def _readings(columns: list[Column], row: int, peers: Mask) -> tuple[Reading, ...]:
+    readings = []
+    for column in columns:
+        values = column.values
+        if np.isnan(values[row]):
+            continue
+        value = column.levels[int(values[row])] if column.levels else float(values[row])
+        others = values[peers & ~np.isnan(values)]
+        low, high = (None, None) if column.levels or len(others) < 20 else np.quantile(others, [0.005, 0.995]).tolist()
+        readings.append(Reading(node=column.node, value=value, usual_low=low, usual_high=high))
+    return tuple(readings)
+
+
+def _fate(response: Response, explained: Explained, row: int) -> Fate:
+    value = None if np.isnan(response.values[row]) else float(response.values[row])
+    failed = None if value is None or response.kind == "measure" else value > 0
+    if value is not None and response.limits:
+        low, high = response.limits
+        failed = (low is not None and value < low) or (high is not None and value > high)
+    diagnosis = explained.diagnosis
+    fate = Fate(outcome=response.name, loss_unit=diagnosis.loss_unit, value=value, failed=failed, note=diagnosis.note)
+    if explained.expected is None:
+        return fate
+    expected, causes, suspects = float(explained.expected[row]), [], []
+    for finding, exposed, without in zip(diagnosis.findings, explained.exposed, explained.without, strict=True):
+        harm = expected - float(without[row])
+        if finding.verdict == "suspect":
+            suspects += [finding] * bool(exposed[row])
+        elif harm > _LEAST_SHARE * abs(expected):
+            necessity = min(harm / expected, 1) if failed and diagnosis.loss_unit == "units" else None
+            causes.append(Blame(finding=finding, without=expected - harm, necessity=necessity))
+    causes.sort(key=lambda blame: blame.without)
+    return fate.model_copy(update={"expected": expected, "causes": tuple(causes), "suspects": tuple(suspects)})
