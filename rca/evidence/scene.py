@@ -102,6 +102,6 @@ def scene(table: UnitTable, finding: Finding, exposed: Mask) -> Scene:
     else:
         # Whole seconds, as the report prints them, so that a recount agrees.
         before = entered < math.floor(finding.onset.timestamp())
-        during = ~before & (entered < (math.floor(finding.ended.timestamp()) if finding.ended else np.inf))
+        during = ~before & (entered < (math.floor(finding.ended.timestamp()) + 1 if finding.ended else np.inf))
     partnered = members(table, finding.only_with) if finding.only_with else np.ones(len(table), bool)
     return Scene(finding, signal, codes, names, entered, peers, here, partnered, before, during, by_limit)

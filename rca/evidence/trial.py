@@ -22,6 +22,7 @@ from rca.stats.groups import group_means
 
 FALSE_PASS, POWER = 0.05, 0.9
 FEWEST_PAIRS, PAIRS_WITH_BATCHES, MOST_LISTED = 4, 10, 20
+SHORT_RUN = 10
 MOST_TWINS = 5
 
 
@@ -88,7 +89,9 @@ def size(
         return ((mark + ndtri(POWER) * math.sqrt(faulty + safe)) / gain) ** 2 * 1.05, mark
 
     # Shorter runs lose less to the batches, but each run costs a changeover.
-    run = max(int(min(batch_units, math.ceil(plan(1)[0] / (PAIRS_WITH_BATCHES if clustering else FEWEST_PAIRS)))), 1)
+    independent = plan(1)[0]
+    longest = max(independent / PAIRS_WITH_BATCHES, SHORT_RUN) if clustering else math.inf
+    run = max(math.ceil(min(batch_units, independent / FEWEST_PAIRS, longest)), 1)
     units, mark = plan(run)
     pairs = max(math.ceil(units / run), FEWEST_PAIRS)
     return pairs, run, inflation(variances[0], run), mark / math.sqrt(pairs * run)

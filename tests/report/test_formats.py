@@ -266,3 +266,14 @@ def test_every_kind_of_result_renders(line, variant, tmp_path):
     assert "Likely cause" in page
     assert not re.search(r"\b(None|nan|inf)\b", page)
     assert all(len(ElementTree.fromstring(svg)) for svg in re.findall("<svg.*?</svg>", page))
+
+
+def test_each_of_many_outcomes_gets_its_answer(line, tmp_path):
+    found, quiet = line.result(), line.diagnosed(findings=()).result()
+    runs = {"stain": quiet, "crack": found, "warp": found}
+    outcomes = tuple(run.outcomes[0].model_copy(update={"name": name}) for name, run in runs.items())
+    evidence = tuple(run.evidence[0] for run in runs.values())
+    write(found.model_copy(update={"outcomes": outcomes, "evidence": evidence}), tmp_path)
+    page = " ".join(text_of(tmp_path).split())
+    assert page.index("crack Likely cause") < page.index("warp Likely cause") < page.index("stain No cause found")
+    assert {row[0] for row in rows_of(tmp_path, "Containment")[1:]} == {"crack", "warp"}

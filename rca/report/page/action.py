@@ -18,6 +18,8 @@ def _statuses(held: Containment) -> dict[str, int]:
 def exposure(held: Containment) -> str:
     statuses = _statuses(held)
     each = listed([f"{whole(count)} {status}" for status, count in statuses.items()])
+    if len(statuses) == 1:
+        each = f"all {next(iter(statuses))}"
     return f"{counted(sum(statuses.values()), 'exposed unit')}: {each}. Serials are in report.xlsx." if each else ""
 
 

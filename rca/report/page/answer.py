@@ -67,13 +67,17 @@ def cost(words: Words, evidence: FindingEvidence) -> str:
 def remedy(words: Words, finding: Finding, evidence: FindingEvidence) -> str:
     subject = words.subject(finding)
     clue = "".join(f" Logged near the onset: {words.event(event)}." for event in evidence.events[:1])
+    if finding.level is not None:
+        return f"Check what is different about {subject}, and avoid it meanwhile.{clue}"
     if finding.ended:
         return f"It has ended. Find out what happened to {subject}, so that it does not return.{clue}"
+    if finding.factor == "machine" and finding.only_with:
+        return (
+            f"Do not combine {subject} with {words.subject(finding.only_with)} until you know why it does harm.{clue}"
+        )
     if finding.factor == "machine":
         unlogged = "; none of its logged signals explains the loss" * (not finding.twins)
         return f"Inspect {subject}{unlogged}. Use its siblings meanwhile.{clue}"
-    if finding.level is not None:
-        return f"Check what is different about {subject}, and avoid it meanwhile.{clue}"
     if finding.limit and (safe := words.within(finding.limit)):
         return f"Keep {subject} {safe}.{clue}"
     normal = "where it was before" if finding.onset else "the level of its siblings" if finding.machine else "normal"

@@ -10,7 +10,7 @@ from rca.report.page.finding import causes, suspects
 from rca.report.page.record import record, window
 from rca.report.words import Words
 
-MOST_QUIET_ANSWERS = 2
+MOST_ANSWERS = 2  # with more outcomes, all but the first get one line each
 
 
 def build(result: RunResult) -> Page:
@@ -22,12 +22,11 @@ def build(result: RunResult) -> Page:
     else:
         found = [case for case in cases if case.ranked("cause")]
         quiet = [case for case in cases if not case.ranked("cause")]
-        blocks = [answer(case, titled=True) for case in found]
-        if len(quiet) > MOST_QUIET_ANSWERS:
-            rows = [[case.name, " ".join(words.answer(case.diagnosis))] for case in quiet]
+        ordered = found + quiet
+        in_full = len(cases) if len(cases) <= MOST_ANSWERS else 1
+        blocks = [answer(case, titled=True) for case in ordered[:in_full]]
+        if rows := [[case.name, " ".join(words.answer(case.diagnosis))] for case in ordered[in_full:]]:
             blocks.append(Table(["Outcome", "Answer"], rows))
-        else:
-            blocks += [answer(case, titled=True) for case in quiet]
         blocks += follow_up(words)
         blocks += [Section(f"Outcome: {case.name}", _outcome(case), tab=case.name) for case in found]
         blocks += [Section(f"Outcome: {case.name}", _outcome(case), folded=True) for case in quiet]

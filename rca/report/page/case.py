@@ -78,9 +78,16 @@ class Case:
 
     @property
     def effect_unit(self) -> str:
-        return "percentage points of defect rate" if self.binary else self.measure[0].lower() + self.measure[1:]
+        return (
+            "percentage points of defect rate"
+            if self.binary
+            else f"difference in {self.measure[0].lower()}{self.measure[1:]}"
+        )
 
     def effect(self, value: float | None) -> tuple[str, float | None]:
+        window = self.evidence.window
+        if value is not None and self.binary and window and (window.mean or 0) >= 0.01:
+            return f"{100 * value:+.1f}".replace("-", "−"), value
         return number(None if value is None else value * self.effect_scale, 2, signed=True), value
 
     def adjusted_for(self, nodes: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from rca.report.page.blocks import Block, Cell, Table, Text, part
 from rca.report.page.case import Case
 from rca.report.words import listed
 
+FEWEST_UNITS = 20  # to say "is not"
 PERIODS = {"all": "", "before": "before the onset", "during": "since the onset", "after": "after it ended"}
 
 
@@ -48,7 +49,8 @@ def raw_counts(case: Case, finding: Finding, evidence: FindingEvidence) -> list[
 
 def is_and_is_not(case: Case, finding: Finding, evidence: FindingEvidence) -> list[Block]:
     words, places = case.words, _places(case, finding, evidence)
-    cells: dict[tuple[str, str], Tally] = {(cell.place, cell.period): cell.tally for cell in evidence.cells}
+    enough = (cell for cell in evidence.cells if hit(cell) or cell.tally.units >= FEWEST_UNITS)
+    cells: dict[tuple[str, str], Tally] = {(cell.place, cell.period): cell.tally for cell in enough}
     now = "during" if finding.onset else "all"
     if (struck := cells.get(("here", now))) is None:
         return []
@@ -65,7 +67,7 @@ def is_and_is_not(case: Case, finding: Finding, evidence: FindingEvidence) -> li
         rows.append(["With", words.subject(finding.only_with), f"without it: {case.mean(alone.mean)}"])
     if finding.onset:
         quiet = [f"{p}: {case.mean(cells['here', p].mean)}" for p in ("before", "after") if ("here", p) in cells]
-        rows.append(["Time", f"{words.when(finding)}: {case.mean(struck.mean)}", listed(quiet)])
+        rows.append(["Time", f"{words.when(finding)}: {case.mean(struck.mean)}", listed(quiet) or "–"])
     else:
         rows.append(["Time", "throughout", "tied to a date"])
 

@@ -9,7 +9,7 @@ from rca.report.draw import charts
 from rca.report.draw.plot import Axis
 from rca.report.numbers import duration, number, percent, whole
 from rca.report.page.action import confirmation, containment
-from rca.report.page.answer import cost
+from rca.report.page.answer import cost, remedy
 from rca.report.page.blocks import Block, Cell, Facts, Figure, Section, Table, Text, beside, part
 from rca.report.page.case import Case
 from rca.report.page.counts import hit, is_and_is_not, raw_counts
@@ -75,6 +75,7 @@ def _details(case: Case, rank: int, finding: Finding, evidence: FindingEvidence)
         ("Onset", onset),
         ("Logged nearby", "; ".join(map(words.event, evidence.events))),
         ("Path", path(case, finding)),
+        ("Correct", remedy(words, finding, evidence) if finding.verdict == "cause" else ""),
         ("Only with", words.subject(finding.only_with) if finding.only_with else ""),
         ("Twins", listed([words.subject(twin) for twin in finding.twins], 10)),
     ]
@@ -102,7 +103,8 @@ def _over_time(case: Case, finding: Finding, evidence: FindingEvidence) -> list[
     values = [value for trace in traces for value in (*trace.value, *trace.low, *trace.high)]
     if evidence.summary is None:
         title, limit, y = f"{case.measure} over time", None, case.axis(values)
-        names = [trace.name or ("" if trace.blamed else "all others") for trace in traces]
+        partner = f" with {case.words.subject(finding.only_with)}" if finding.only_with else ""
+        names = [f"{trace.name or ''}{partner}".strip() if trace.blamed else "all others" for trace in traces]
         note = "By the time at which the units passed this step."
     else:
         title, limit = "The signal over time", finding.limit
@@ -158,8 +160,9 @@ def _effects(case: Case, finding: Finding) -> list[Block]:
         f"{e.machine or e.step}: crude {case.effect(e.crude)[0]}, adjusted {case.effect(e.adjusted)[0]}"
         for e in effects
     )
+    title = "Crude and adjusted effect" if ours.factor == finding.factor else "Does the machine matter too?"
     draw = partial(charts.forest, [row(effect) for effect in effects], sentence(case.effect_unit)[:-1])
-    return part("Crude and adjusted effect", Figure(draw, f"Effects in {case.effect_unit}. {alt}."), Text(note, "note"))
+    return part(title, Figure(draw, f"Effects, as {case.effect_unit}. {alt}."), Text(note, "note"))
 
 
 def _challenges(case: Case, finding: Finding) -> list[Block]:
