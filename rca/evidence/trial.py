@@ -92,8 +92,9 @@ def size(
     independent = plan(1)[0]
     longest = max(independent / PAIRS_WITH_BATCHES, SHORT_RUN) if clustering else math.inf
     run = max(math.ceil(min(batch_units, independent / FEWEST_PAIRS, longest)), 1)
-    units, mark = plan(run)
-    pairs = max(math.ceil(units / run), FEWEST_PAIRS)
+    pairs = max(math.ceil(plan(run)[0] / run), FEWEST_PAIRS)
+    run = math.ceil(plan(run)[0] / pairs)
+    mark = plan(run)[1]
     return pairs, run, inflation(variances[0], run), mark / math.sqrt(pairs * run)
 
 

@@ -74,5 +74,5 @@ def machine_effects(case: Case) -> list[Block]:
                 ]
             )
     table = Table(["Machine", *case.tally_heads, "Crude", "Adjusted", "95% interval", "Adjusted for"], rows)
-    note = f"Crude and adjusted: {case.effect_unit}, against the siblings. report.xlsx also has each signal on each machine."
+    note = f"Crude and adjusted: {case.effect_unit}, against the siblings. report.xlsx has each signal too."
     return part("Every machine against its siblings", table, Text(note, "note"), folded=True)
