@@ -93,7 +93,7 @@ def size(
     longest = max(independent / PAIRS_WITH_BATCHES, SHORT_RUN) if clustering else math.inf
     run = max(math.ceil(min(batch_units, independent / FEWEST_PAIRS, longest)), 1)
     pairs = max(math.ceil(plan(run)[0] / run), FEWEST_PAIRS)
-    run = math.ceil(plan(run)[0] / pairs)
+    run = max(math.ceil(plan(run)[0] / pairs), 1)
     mark = plan(run)[1]
     return pairs, run, inflation(variances[0], run), mark / math.sqrt(pairs * run)
 

@@ -1,5 +1,6 @@
 """`report.html`: one file that needs no network."""
 
+import re
 from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
@@ -20,6 +21,8 @@ from rca.report.page.blocks import (
     Table,
     Text,
 )
+
+MOMENT = re.compile(r"\w{3} \d+ \w{3} \d\d:\d\d")
 
 
 def asset(name: str) -> str:
@@ -53,6 +56,9 @@ def html(page: Page, framed: bool = False) -> str:
 
 def _block(block: Block, level: int, width: int) -> str:
     match block:
+        case Text(style="answer"):
+            unbroken = MOMENT.sub(r'<span class="moment">\g<0></span>', safe(block.text))
+            return f'<p class="answer">{unbroken}</p>'
         case Text():
             return f'<p class="{block.style}">{safe(block.text)}</p>'
         case Link():
