@@ -1,10 +1,12 @@
 """Links between per-unit values: along each unit's route, and between the factors of one step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 import networkx as nx
 import numpy as np
 
+from rca.discover.ordering import Ordering
 from rca.discover.within import direction, is_direct
 from rca.graph.process import ProcessOrder
 from rca.model.arrays import Floats, Ints
@@ -14,11 +16,15 @@ from rca.model.table import Column, UnitTable
 from rca.stats.groups import group_means, normal_scores
 from rca.stats.stepwise import Chosen, choose
 
-_ALPHA = 0.05  # over one value's possible causes
-_FLOOR = 0.02
+_ALPHA = 0.25  # over one value's possible causes
+_FLOOR = 0.015
+# In log likelihood, times the link's strength: what a direction must beat its reverse by. A strong link that points
+# the wrong way would move the blame; a weak one would not.
+_MARGIN = 6.0
+_COPY = 0.98
 _MOST_UNITS = 12_000
 _MOST_SOURCES = 24
-_MOST_DIRECTIONS = 150
+_MOST_DIRECTIONS = 100
 _UNITS_IN_BLOCK = 60
 
 
@@ -34,16 +40,21 @@ def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -
     values = np.array([_local(table, column, rows) for column in columns], np.float32)
     scores = np.nan_to_num(np.array([normal_scores(v) for v in values], np.float32))
     present = (values == values).sum(axis=1)
-    gram = (scores @ scores.T).astype(np.float64)
+    bends = [np.abs(scores), np.tanh(scores)] if any(c.origin == "factor" for c in columns) else []
+    terms = np.vstack([scores, *bends])
+    terms -= terms.mean(axis=1, keepdims=True)
+    gram = (terms @ terms.T).astype(np.float64)
     size = np.sqrt(np.diag(gram) + 1e-30)
+    closeness = np.abs(gram[: len(columns)]) / np.outer(size[: len(columns)], size)
+    bent = (closeness.reshape(len(columns), -1, len(columns)) ** 2).max(axis=1)
     parents = {(edge.cause, edge.effect) for edge in known}
 
     chosen: dict[tuple[int, int], Chosen] = {}
     for k, target in enumerate(columns):
         if target.origin not in ("signal", "factor"):
             continue
-        forced, sources = [], []
-        for j in np.argsort(-np.abs(gram[k] / size / size[k]).round(5), kind="stable"):
+        forced, sources = list[int](), list[int]()
+        for j in np.argsort(-closeness[k, : len(columns)].round(5), kind="stable"):
             source = columns[j]
             logged = source.origin in ("signal", "ambient") and target.origin == "signal"
             if source.step == target.step and logged:
@@ -52,37 +63,69 @@ def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -
                 source.node, target.node
             ):
                 sources.append(j)
-        places = [k, *forced, *sources[:_MOST_SOURCES]]
-        groups = np.arange(len(forced) + 1, len(places))[:, None]
         alpha = _ALPHA / max(len(sources), 1)
-        for one in choose(
-            gram[np.ix_(places, places)], np.arange(1, len(forced) + 1), groups, present[k], alpha, _FLOOR
-        ):
-            if is_direct(one):
-                chosen[sources[one.group], k] = one
+        found = _choose(gram, k, forced, np.array(sources[:_MOST_SOURCES], int)[:, None], present[k], alpha)
+        if target.origin == "signal":
+            found = {j: one for j, one in found.items() if is_direct(one)}
+        else:
+            # A link that rises and falls has no straight part, so these are picked by their curve alone.
+            curved = sorted(sources, key=lambda j: -round(float(bent[k, j]), 5))[: _MOST_SOURCES // 3]
+            groups = np.add.outer(np.array(curved, int), len(columns) * np.arange(3))
+            found = _choose(gram, k, forced, groups, present[k], alpha / 4) | found
+        chosen |= {(j, k): one for j, one in found.items()}
     # A mark that one signal feels also shows in the signals that follow it, since stays cut their lags unevenly.
     within, felt = nx.DiGraph(sorted(parents)), {(columns[j].node, columns[k].node) for j, k in chosen}
     for j, k in list(chosen):
         drivers = nx.ancestors(within, columns[k].node) if columns[k].node in within else ()
         if any((columns[j].node, driver) in felt for driver in drivers):
             del chosen[j, k]
-    return _directed(chosen, columns, values, order)
+    return _directed(chosen, columns, values, scores, order)
+
+
+def _choose(gram: Floats, target: int, forced: list[int], groups: Ints, rows: int, alpha: float) -> dict[int, Chosen]:
+    places = np.concatenate([[target, *forced], groups.ravel()])
+    local = np.arange(len(forced) + 1, len(places)).reshape(groups.shape)
+    found = choose(gram[np.ix_(places, places)], np.arange(1, len(forced) + 1), local, rows, alpha, _FLOOR)
+    return {int(groups[one.group, 0]): one for one in found}
 
 
 def _directed(
-    chosen: dict[tuple[int, int], Chosen], columns: list[Column], values: Floats, order: ProcessOrder
+    chosen: dict[tuple[int, int], Chosen], columns: list[Column], values: Floats, scores: Floats, order: ProcessOrder
 ) -> Links:
-    edges, undecided, budget = list[Edge](), list[Edge](), _MOST_DIRECTIONS
-    for (j, k), one in sorted(chosen.items(), key=lambda item: (-round(item[1].strength, 4), item[0])):
-        cause, effect = columns[j].node, columns[k].node
-        edge = Edge(cause=cause, effect=effect, method="independence", strength=one.strength, p_value=one.p_value)
-        if not order.may_cause(effect, cause):
-            edges.append(edge)
-        elif j < k and (k, j) in chosen:
-            budget -= one.strength < 0.99
-            way = direction(values[[j, k], :: -(-values.shape[1] // 2000)].T) if budget >= 0 else 0
-            ends = {"cause": effect, "effect": cause} if way < 0 else {}
-            (edges if way else undecided).append(edge.model_copy(update={"method": "anm", **ends}))
+    def edge(j: int, k: int, method: Literal["anm", "independence"]) -> Edge:
+        evidence = (chosen.get((j, k)) or chosen[k, j]).evidence
+        return Edge(cause=columns[j].node, effect=columns[k].node, method=method).model_copy(update=evidence)
+
+    open_pairs = {(j, k) for j, k in chosen if order.may_cause(columns[k].node, columns[j].node)}
+    near: dict[int, frozenset[int]] = {}
+    for j, k in [*chosen, *((k, j) for j, k in open_pairs)]:
+        near[k] = near.get(k, frozenset()) | {j}
+    edges, undecided = [edge(j, k, "independence") for j, k in chosen if (j, k) not in open_pairs], list[Edge]()
+    copies = []
+    for j, k, sure in Ordering(scores, near).links(lambda j, k: _MARGIN * (edge(j, k, "anm").strength or 0)):
+        if abs(scores[j] @ scores[k]) > _COPY * np.linalg.norm(scores[j]) * np.linalg.norm(scores[k]):
+            copies.append(edge(j, k, "anm"))
+        else:
+            (edges if sure else undecided).append(edge(j, k, "anm"))
+    # A straight link has no better order, but its noise may still be independent one way only.
+    place = {column.node: k for k, column in enumerate(columns)}
+
+    def by_noise(cause: str, effect: str) -> int:
+        return direction(values[[place[cause], place[effect]], :: -(-values.shape[1] // 2000)].T, strict=True)
+
+    settled = settle(Links(tuple(edges), tuple(undecided)), by_noise, "anm")
+    return Links(settled.edges, (*settled.undecided, *copies))
+
+
+def settle(links: Links, way_of: Callable[[str, str], int], method: Literal["anm", "invariance"]) -> Links:
+    """Tries `way_of` on the strongest undecided links."""
+    edges, undecided = list(links.edges), []
+    for count, edge in enumerate(sorted(links.undecided, key=lambda e: (-round(e.strength or 0, 4), e.cause))):
+        if way := count < _MOST_DIRECTIONS and way_of(edge.cause, edge.effect):
+            ends = {"cause": edge.effect, "effect": edge.cause} if way < 0 else {}
+            edges.append(edge.model_copy(update={"method": method, **ends}))
+        else:
+            undecided.append(edge)
     return Links(tuple(edges), tuple(undecided))
 
 

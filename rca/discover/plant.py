@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from rca.discover.across import links_across
+from rca.discover.across import links_across, settle
 from rca.discover.digest import Digest
+from rca.discover.invariance import steady_direction
 from rca.discover.within import links_within
 from rca.graph.process import ProcessOrder
 from rca.model.graph import CausalGraph
@@ -15,7 +16,13 @@ def discover(plant: Plant, table: UnitTable, digests: Sequence[Digest]) -> Causa
     nodes = {c.node: (None if c.origin == "ambient" else c.step, c.origin) for c in table.columns}
     order = ProcessOrder(plant, dict(sorted(nodes.items())))
     within = [links_within([d for d in digests if d.step == step], order.may_cause) for step in table.stays]
+
+    def steady(cause: str, effect: str) -> int:
+        return steady_direction(table, table.column(cause), table.column(effect))
+
+    within = [settle(links, steady, "invariance") for links in within]
     outcomes = [response.name for response in table.responses]
     # The weak echoes that would close a cycle are dropped first, so that they are not taken for parents.
     known = order.graph(within, (), timed=False).edges
-    return order.graph([*within, links_across(table, order, known)], outcomes, timed=table.time is not None)
+    across = settle(links_across(table, order, known), steady, "invariance")
+    return order.graph([*within, across], outcomes, timed=table.time is not None)

@@ -99,13 +99,17 @@ def _instant(pool: _Pool, may_cause: Callable[[str, str], bool]) -> Links:
     return Links(tuple(edges), tuple(undecided))
 
 
-def direction(*views: Floats) -> int:
-    """1 if the first column causes the second, -1 for the reverse, and 0 where no view decides or they disagree."""
+def direction(*views: Floats, strict: bool = False) -> int:
+    """1 if the first column causes the second, -1 for the reverse, and 0 where no view decides or they disagree.
+
+    `strict` takes only a noise model that fits one way alone.
+    """
     votes = set()
     for view in views:
         x, y = view[np.isfinite(view).all(axis=1)].T
         if len(x) >= 50 and x.std() > 0 and y.std() > 0 and abs(np.corrcoef(x, y)[0, 1]) < 0.995:
-            votes.add({"x->y": 1, "y->x": -1, "undecided": 0}[anm(x, y).verdict])
+            found = anm(x, y)
+            votes.add(int(np.sign(found.score)) * (found.verdict != "undecided" and abs(found.score) > strict))
     return sum(votes)
 
 
