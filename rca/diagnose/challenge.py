@@ -31,7 +31,9 @@ def _placebo(rest: Fit, probe: Probe) -> Challenge:
     shifts = (np.linspace(0.15, 0.85, _PLACEBOS) * len(dose)).astype(int)
     real, *placebos = exact_scores(rest, (np.roll(dose, shift) for shift in (0, *shifts)))
     beaten = sum(z >= real for z in placebos)
-    text = f"Given to units made at {_PLACEBOS} other times, the same values explained the loss as well {beaten} times."
+    text = (
+        f"Shifted to {_PLACEBOS} wrong times, it {f'{beaten} times' if beaten else 'never'} explained the loss as well."
+    )
     return Challenge(name="placebo", passed=not beaten, value=beaten, text=text)
 
 
@@ -45,8 +47,10 @@ def _held_out(table: UnitTable, rest: Fit, probe: Probe) -> Challenge:
     if learnt < 1 or np.isnan(dose).all() or np.nanstd(dose) == 0:
         return Challenge(name="held_out", passed=None, value=None, text="It is too brief to hold any of it out.")
     z = float(exact_scores(rest, [dose])[0])
-    what = "time" if table.time is not None else "the units"
-    text = f"Learnt on half of {what}, it {'showed' if z > 1.645 else 'did not show'} in the other half (z = {z:.1f})."
+    what = "the time" if table.time is not None else "the units"
+    text = (
+        f"Found in one half of {what}, it {'also showed' if z > 1.645 else 'did not show'} in the other (z = {z:.1f})."
+    )
     return Challenge(name="held_out", passed=z > 1.645, value=z, text=text)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from rca.diagnose.screen import centred, exact_scores, rough_leads
 from rca.diagnose.search import Search
 from rca.diagnose.sharpen import blamed
-from rca.diagnose.space import Probe, Track
+from rca.diagnose.space import Probe, Track, machines_of
 from rca.model.arrays import Floats
 from rca.model.graph import CausalGraph
 from rca.model.result import Cleared, Finding
@@ -44,12 +44,21 @@ def cleared(
             break
         if who.node in named or who.node in result or (who.node, who.machine, who.level) in named_labels:
             continue
+        if not probe.track.column.levels and _only_its_machine(table, probe, residuals):
+            continue
         reason, because = _along_graph(who.node, links, causes) or _by_adjusting(
             table, probe, found, causes, residuals, z
         )
         if sum((c.reason, c.because_of) == (reason, because) for c in result.values()) < _MOST_OF_A_KIND:
             result[who.node] = Cleared(**dict(who), reason=reason, because_of=because, crude_z=z)
     return tuple(result.values())
+
+
+def _only_its_machine(table: UnitTable, probe: Probe, residuals: Floats) -> bool:
+    """Any signal of a worse machine stands in for the machine; that is no correlation of its own."""
+    dose = np.nan_to_num(probe.dose())
+    within = dose - group_means(dose, machines_of(table, probe.track.column)[0])
+    return bool(residuals @ within < 0.7 * (residuals @ dose))
 
 
 def _along_graph(node: str, links: "nx.DiGraph[str]", causes: Sequence[Finding]) -> tuple[Reason, str] | None:

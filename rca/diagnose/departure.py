@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rca.diagnose.space import SIBLING_OFFSET, machines_of, step_time
+from rca.diagnose.space import SIBLING_OFFSET, clock_of, machines_of
 from rca.diagnose.term import Timing
 from rca.model.arrays import Floats, Ints
 from rca.model.result import Pattern
 from rca.model.table import Column, UnitTable
 from rca.stats.changes import Change, find_change
+from rca.stats.groups import group_means
 
 _CHANGED = 5.0  # z; the search over places makes about 4 likely by chance
 _WIDER = 1.5
@@ -29,7 +30,7 @@ class Departure:
 def tracks_of(table: UnitTable, column: Column) -> dict[str | None, Ints]:
     """For each machine, its units that have a value, in the order that it made them."""
     machine, names = machines_of(table, column)
-    clock = step_time(table, column.step)
+    clock = clock_of(table, column)
     order = np.arange(len(table)) if clock is None else np.argsort(clock, kind="stable")
     order = order[~np.isnan(column.values[order])]
     tracks = {name: order[machine[order] == k] for k, name in enumerate(names)}
@@ -72,9 +73,11 @@ def in_time(values: Floats, machine: str | None, rows: Ints, clock: Floats) -> l
 
 
 def _pattern(change: Change, lasting: bool, changed: Floats, normal: Floats) -> Pattern:
-    low, middle, high = np.quantile(normal, [0.1, 0.5, 0.9])
-    new_low, new_middle, new_high = np.quantile(changed, [0.25, 0.5, 0.75])
-    if low <= new_low and new_high <= high and abs(changed.mean() - middle) > 2 * abs(new_middle - middle) > -1:
+    low, high = np.quantile(normal, [0.1, 0.9])
+    new_middle = np.median(changed)
+    # With spikes, most units are as they were, and the rest lie far out on one side.
+    deviations = changed - new_middle
+    if low <= new_middle <= high and abs(np.mean(deviations**3)) > np.mean(deviations**2) ** 1.5 > normal.std() ** 3:
         return "spikes"
     if changed.std() > _WIDER * normal.std() and low <= new_middle <= high:
         return "spread"
@@ -92,6 +95,30 @@ def from_siblings(values: Floats, tracks: dict[str | None, Ints], spread: float)
             if nearest > SIBLING_OFFSET * spread or wider:
                 found.append(Departure(machine, rows, np.concatenate(others), rows, Timing("always")))
     return found
+
+
+def by_label(table: UnitTable, column: Column, values: Floats) -> tuple[float, Column, int] | None:
+    """The lot, operator or earlier machine that best explains `values`: its sum of squares, column and level."""
+    steps, present = list(table.stays), ~np.isnan(values)
+    deviations = np.nan_to_num(values - group_means(values, machines_of(table, column)[0]))
+    found = []
+    for other in table.columns if column.step and column.origin != "ambient" else ():
+        ahead = steps.index(column.step or "") - steps.index(other.step) if other.step else 0
+        if other.levels and ahead >= {"factor": 0, "event": 0, "machine": 1}.get(other.origin, len(steps)):
+            codes = np.where(present, other.codes + 1, 0)
+            sums, sizes = np.bincount(codes, deviations)[1:], np.bincount(codes)[1:]
+            explained = sums**2 / np.maximum(sizes * (1 - sizes / present.sum()), 1) * (sizes >= 20)
+            found += [(float(explained[level]), other, int(level)) for level in np.argsort(-explained)[:1]]
+    return max(found, key=lambda one: (one[0], one[1].node), default=None)
+
+
+def lifetime(own: Floats, clock: Floats) -> Timing:
+    """Of a label, from its units' times. A lot that came and went has an onset; an operator has none."""
+    margin = 0.05 * np.ptp(clock)
+    late, early = own.min() > clock.min() + margin, own.max() < clock.max() - margin
+    if not (late or early) or np.count_nonzero((clock >= own.min()) & (clock <= own.max())) > 0.75 * len(clock):
+        return Timing("chronic")
+    return Timing("episode" if early else "shift", (own.min(),) * 3, own.max() if early else None)
 
 
 def mend(values: Floats, changed: Ints, normal: Ints) -> Floats:

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from rca.diagnose.departure import tracks_of, usual_levels
+from rca.diagnose.departure import lifetime, tracks_of, usual_levels
 from rca.diagnose.screen import VAGUE, Lead, centred, exact_scores, with_dose
 from rca.diagnose.shapes import TIME_BINS, timing
 from rca.diagnose.space import Probe, machines_of, step_time
@@ -88,17 +88,8 @@ def _label_term(table: UnitTable, current: Fitted, lead: Lead, scope: Mask) -> T
         dose, exposed = on_machine * shape, inside & (clock >= (when.onset or (-np.inf,))[0 if not when.onset else 1])
         exposed &= clock < (when.ended or np.inf)
     elif clock is not None and column.origin != "machine":
-        when = _lifetime(clock[inside], clock)
+        when = lifetime(clock[inside], clock)
     return Term(lead, candidate, dose[:, None], np.array([VAGUE]), timing=when, exposed=exposed)
-
-
-def _lifetime(own: Floats, clock: Floats) -> Timing:
-    """A lot that came and went has an onset; an operator who was there throughout has none."""
-    margin = 0.05 * np.ptp(clock)
-    late, early = own.min() > clock.min() + margin, own.max() < clock.max() - margin
-    if not (late or early) or np.count_nonzero((clock >= own.min()) & (clock <= own.max())) > 0.75 * len(clock):
-        return Timing("chronic")
-    return Timing("episode" if early else "shift", (own.min(),) * 3, own.max() if early else None)
 
 
 def _onset(current: Fitted, probe: Probe, clock: Floats, on_machine: Floats) -> tuple[Timing, Floats]:

@@ -114,11 +114,13 @@ def _levels(column: Column, family: str, other: Column | None = None, weight: fl
     codes, count = column.codes, len(column.levels)
     present = codes >= 0
     if other is not None:
-        present &= other.codes >= 0
-        codes, count = codes * len(other.levels) + other.codes, count * len(other.levels)
+        # Units that never reached the other step, as when scrapped, stay in the comparison: in a last scope.
+        count *= len(other.levels)
+        codes = np.where(other.codes >= 0, codes * len(other.levels) + other.codes, count)
     rows = _covered(present)
-    sizes = np.bincount(codes[rows], minlength=count)
+    sizes = np.bincount(codes[rows], minlength=count + 1)
     weights = weight * ((sizes >= _LEAST_UNITS) & (sizes <= sizes.sum() - _LEAST_UNITS))
+    weights[count] = 0
     if family == "label":
         # A label with a thousand levels does not take the budget of one with three.
         weights = weights / np.sqrt(max(weights.sum(), 1))
@@ -149,6 +151,12 @@ def step_time(table: UnitTable, step: str | None) -> Floats | None:
     stays = table.stays[step]
     known = np.where(np.isnan(stays.start), stays.end, stays.start)
     return np.where(np.isnan(known), table.time, known)
+
+
+def clock_of(table: UnitTable, column: Column) -> Floats | None:
+    """When each of a column's values came about. A wait begins before its step does."""
+    clock = step_time(table, column.step)
+    return clock - np.nan_to_num(column.values) if clock is not None and column.origin == "wait" else clock
 
 
 def machines_of(table: UnitTable, column: Column) -> tuple[Ints, tuple[str | None, ...]]:

@@ -4,14 +4,16 @@ Each ancestor's own part is put back to its normal distribution, one machine at 
 outcome. The largest drop in loss names the root.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import networkx as nx
 import numpy as np
 
-from rca.diagnose.departure import Departure, from_siblings, in_time, mend, usual_levels
+from rca.diagnose.departure import Departure, by_label, from_siblings, in_time, lifetime, mend, tracks_of, usual_levels
 from rca.diagnose.loss import drop
 from rca.diagnose.mechanisms import Mechanisms, Node, Recut
-from rca.diagnose.space import step_time
+from rca.diagnose.sharpen import label
+from rca.diagnose.space import clock_of
 from rca.diagnose.term import Curve, Fitted, Term, Timing
 from rca.model.arrays import Floats, Mask
 from rca.model.graph import CausalGraph
@@ -21,6 +23,9 @@ from rca.model.table import Column, UnitTable
 # Shares of the loss that holding the touching value in its safe range would avoid.
 _LEAST_SHARE = 0.12
 _LEAST_SIBLING_SHARE = 0.4
+_LEVEL_SHARE = 0.7  # of a change in a signal's peaks, that its mean must share to count as a change of level
+_BETTER = 1.15
+_LEAST_MARK = 0.15  # of a node's own variance, that a label must explain
 _SECOND_ROOT = 0.3  # of the first root's loss
 
 
@@ -34,12 +39,14 @@ class Root:
     exposed: Mask
     doses: Floats  # the term's, had this cause been mended
     limit: Limit | None = None
+    coincident: tuple[Candidate, ...] = ()  # changed at the same moment
 
 
 @dataclass(frozen=True)
 class _Option:
     node: Node
     departure: Departure
+    touched: Floats  # the touching value, had the node not departed
     loss: float
 
 
@@ -49,36 +56,87 @@ class Tracer:
 
     def roots(self, model: Fitted, term: Term) -> list[Root]:
         if term.curve is None:
-            assert term.exposed is not None
-            return [
-                Root(term, term.column, term.candidate, term.timing, (term.column.node,), term.exposed, term.raw * 0)
-            ]
+            return [self._label(term)]
         curve, chronic = term.curve, self._chronic(term, term.curve)
         mechanisms = Mechanisms(self._table, self._graph, term.column, self._recut)
         whole = drop(model, {term: chronic.doses}, self._counted)
-        for against_siblings, share in ((False, _LEAST_SHARE), (True, _LEAST_SIBLING_SHARE)):
-            options = self._options(model, term, curve, mechanisms, against_siblings)
-            if options and options[0].loss > max(share * whole, 0):
-                return [self._root(term, curve, mechanisms, group) for group in _separate_faults(options)]
-        return [chronic]
 
-    def _options(
-        self, model: Fitted, term: Term, curve: Curve, mechanisms: Mechanisms, siblings: bool
-    ) -> list[_Option]:
-        options = []
-        for name, node in mechanisms.nodes.items():
-            own, clock = mechanisms.own[name], step_time(self._table, node.column.step)
-            if siblings:
-                departures = from_siblings(own, node.tracks, usual_levels(node.values, node.tracks)[1])
-            else:
-                tracks = node.tracks.items()
-                departures = (
-                    [d for m, rows in tracks for d in in_time(own, m, rows, clock)] if clock is not None else []
-                )
-            for departure in departures:
-                touched = mechanisms.pushed(name, mend(own, departure.changed, departure.normal))
-                options.append(_Option(node, departure, drop(model, {term: curve.doses(touched)}, self._counted)))
-        return sorted(options, key=lambda option: -option.loss)
+        def option(node: Node, departure: Departure) -> _Option:
+            name = node.column.node
+            touched = mechanisms.pushed(name, mend(mechanisms.own[name], departure.changed, departure.normal))
+            return _Option(node, departure, touched, drop(model, {term: curve.doses(touched)}, self._counted))
+
+        groups: list[list[_Option]] = []
+        for against_siblings, share in ((False, _LEAST_SHARE), (True, _LEAST_SIBLING_SHARE)):
+            options = [
+                option(node, departure)
+                for name, node in mechanisms.nodes.items()
+                for departure in self._departures(node, mechanisms.own[name], against_siblings)
+            ]
+            options.sort(key=lambda option: -option.loss)
+            if options and options[0].loss > max(share * whole, 0):
+                groups = _separate_faults(options)
+                break
+        for node in [groups[0][0].node] if groups else mechanisms.nodes.values():
+            marked = self._marked(node, mechanisms.own[node.column.node], groups[0] if groups else [])
+            if (
+                marked
+                and (found := option(node, marked[2])).loss > (_LEAST_SHARE if groups else _LEAST_SIBLING_SHARE) * whole
+            ):
+                column, code, departure = marked
+                exposed, path = column.codes == code, (column.node, *node.path)
+                return [
+                    Root(term, column, label(column, code), departure.timing, path, exposed, curve.doses(found.touched))
+                ]
+        return [self._root(term, curve, mechanisms, group) for group in groups] or [chronic]
+
+    def _departures(self, node: Node, own: Floats, against_siblings: bool) -> list[Departure]:
+        if against_siblings:
+            return from_siblings(own, node.tracks, usual_levels(node.values, node.tracks)[1])
+        clock = clock_of(self._table, node.column)
+        return [] if clock is None else [d for m, rows in node.tracks.items() for d in in_time(own, m, rows, clock)]
+
+    def _marked(self, node: Node, own: Floats, group: list[_Option]) -> tuple[Column, int, Departure] | None:
+        """A label that accounts for the node's own part better than the change in time does."""
+        timed = 0.0
+        for option in group:
+            changed, rows = option.departure.changed, node.tracks[option.departure.machine]
+            share = min(len(changed) / len(rows), 0.99)
+            timed += len(changed) * (own[changed].mean() - own[rows].mean()) ** 2 / (1 - share)
+        found = by_label(self._table, node.column, own)
+        spread = sum(len(rows) * own[rows].var() for rows in node.tracks.values())
+        if found is None or found[0] <= max(_BETTER * timed, _LEAST_MARK * spread):
+            return None
+        _, column, code = found
+        inside, clock = column.codes == code, clock_of(self._table, column)
+        timing = Timing("always") if column.origin == "machine" else Timing("chronic")
+        timing = timing if clock is None or column.origin == "machine" else lifetime(clock[inside], clock)
+        rows = np.flatnonzero(inside)
+        return column, code, Departure(None, rows, np.flatnonzero(~inside), rows, timing)
+
+    def _label(self, term: Term) -> Root:
+        """A machine that went bad may have a signal that changed at that moment, though its noise does no harm."""
+        assert term.exposed is not None
+        root = Root(term, term.column, term.candidate, term.timing, (term.column.node,), term.exposed, term.raw * 0)
+        if term.column.origin != "machine" or term.timing.onset is None:
+            return root
+        (_, earliest, latest), machine, changed = term.timing.onset, term.candidate.machine, []
+        for column in sorted(self._table.columns, key=lambda c: c.node):
+            if (column.step, column.origin, column.summary) == (term.column.step, "signal", "mean"):
+                rows, clock = tracks_of(self._table, column).get(machine), clock_of(self._table, column)
+                for departure in (
+                    [] if rows is None or clock is None else in_time(column.values, machine, rows, clock)[:1]
+                ):
+                    if (onset := departure.timing.onset) and onset[1] <= latest and onset[2] >= earliest:
+                        changed.append(column)
+        dag, nodes = self._graph.dag, {column.node for column in changed}
+        for column in changed:
+            # The controller hides the fault from the value that it holds, so its output is where the fault shows.
+            if column.node in self._graph.controller_outputs:
+                candidate = Candidate(step=column.step, machine=machine, factor=column.factor)
+                return replace(root, column=column, candidate=candidate, path=(column.node,))
+        first = [column for column in changed if not nx.ancestors(dag, column.node) & nodes]
+        return replace(root, coincident=tuple(Candidate(step=c.step, machine=machine, factor=c.factor) for c in first))
 
     def _chronic(self, term: Term, curve: Curve) -> Root:
         values = term.column.values
@@ -95,20 +153,23 @@ class Tracer:
         for option in group:
             departure = option.departure
             exposed[departure.exposed], changed[departure.changed], normal[departure.normal] = True, True, True
-        mended = touch.values
-        if first.timing.pattern == "always":
-            mended = mechanisms.pushed(
-                node.column.node, mend(mechanisms.own[node.column.node], first.changed, first.normal)
-            )
-        else:
-            for rows in touch.tracks.values():
-                mended = mend(mended, rows[changed[rows]], rows[normal[rows]])
+        mended = group[0].touched if first.timing.pattern == "always" else touch.values
+        for rows in () if first.timing.pattern == "always" else touch.tracks.values():
+            mended = mend(mended, rows[changed[rows]], rows[normal[rows]])
         column = node.column
         step = None if column.origin == "ambient" else column.step
         tied = len(group) == 1 and (column.origin != "wait" or len(node.tracks) > 1)
         candidate = Candidate(step=step, machine=first.machine if tied else None, factor=column.factor)
-        limit = _limit(term, curve, column, node.values, (changed | normal) & curve.scope)
-        return Root(term, column, candidate, first.timing, node.path, exposed, curve.doses(mended), limit)
+        values, timing = node.values, first.timing
+        if column.summary not in ("mean", "value"):
+            level = self._table.column(column.node, "mean")
+            moves = [np.nanmean(v[changed]) - np.nanmean(v[normal]) for v in (level.values, values)]
+            if column.summary in ("max", "min") and moves[0] / moves[1] > _LEVEL_SHARE:
+                column, values = level, level.values  # engineers set a level, not a peak
+            elif timing.pattern in ("shift", "ramp", "episode"):
+                timing = replace(timing, pattern="spikes" if column.summary in ("max", "min") else "spread")
+        limit = _limit(term, curve, column, values, (changed | normal) & curve.scope)
+        return Root(term, column, candidate, timing, node.path, exposed, curve.doses(mended), limit)
 
 
 def _separate_faults(options: list[_Option]) -> list[list[_Option]]:
@@ -146,7 +207,7 @@ def _limit(term: Term, curve: Curve, column: Column, values: Floats, among: Mask
     ends: dict[str, float] = {}
     for side in {bend.side for bend in curve.bends} if among.any() else ():
         limit = curve.limit(side)[among]
-        if column.node == term.column.node:
+        if column is term.column:
             ends["high" if side > 0 else "low"] = float(np.median(limit))
         else:
             beyond = float(np.mean(side * (touch[among] - limit) > 0))

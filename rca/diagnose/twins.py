@@ -23,7 +23,7 @@ def twins(table: UnitTable, graph: CausalGraph, roots: Sequence[Root]) -> tuple[
     # Rivals that the graph puts before or after the root are the same story, told from another point.
     related = {*root.path, *nx.descendants(links, root.column.node)}
     related |= {node for on_path in root.path for node in nx.ancestors(links, on_path) if root.timing.onset}
-    found = _copies(table, root)
+    found = [*_copies(table, root), *root.coincident]
     for lead in (lead for one in roots for lead in one.term.rivals):
         rival, own = blamed(table, lead.probe), root.candidate
         same_machine = rival.factor == "machine" and (rival.step, rival.machine) == (own.step, own.machine)

@@ -18,9 +18,6 @@ from rca.stats.stepwise import Chosen, choose
 
 _ALPHA = 0.25  # over one value's possible causes
 _FLOOR = 0.015
-# In log likelihood, times the link's strength: what a direction must beat its reverse by. A strong link that points
-# the wrong way would move the blame; a weak one would not.
-_MARGIN = 6.0
 _COPY = 0.98
 _MOST_UNITS = 12_000
 _MOST_SOURCES = 24
@@ -102,7 +99,7 @@ def _directed(
         near[k] = near.get(k, frozenset()) | {j}
     edges, undecided = [edge(j, k, "independence") for j, k in chosen if (j, k) not in open_pairs], list[Edge]()
     copies = []
-    for j, k, sure in Ordering(scores, near).links(lambda j, k: _MARGIN * (edge(j, k, "anm").strength or 0)):
+    for j, k, sure in Ordering(scores, near).links():
         if abs(scores[j] @ scores[k]) > _COPY * np.linalg.norm(scores[j]) * np.linalg.norm(scores[k]):
             copies.append(edge(j, k, "anm"))
         else:
@@ -118,15 +115,15 @@ def _directed(
 
 
 def settle(links: Links, way_of: Callable[[str, str], int], method: Literal["anm", "invariance"]) -> Links:
-    """Tries `way_of` on the strongest undecided links."""
-    edges, undecided = list(links.edges), []
-    for count, edge in enumerate(sorted(links.undecided, key=lambda e: (-round(e.strength or 0, 4), e.cause))):
-        if way := count < _MOST_DIRECTIONS and way_of(edge.cause, edge.effect):
+    """Tries `way_of` on the strongest undecided links. Invariance is the better witness, so it also checks ANM's."""
+    doubtful = [*links.undecided, *(e for e in links.edges if e.method == "anm" and method == "invariance")]
+    decided = {}
+    for edge in sorted(doubtful, key=lambda e: (-round(e.strength or 0, 4), e.cause))[:_MOST_DIRECTIONS]:
+        if way := way_of(edge.cause, edge.effect):
             ends = {"cause": edge.effect, "effect": edge.cause} if way < 0 else {}
-            edges.append(edge.model_copy(update={"method": method, **ends}))
-        else:
-            undecided.append(edge)
-    return Links(tuple(edges), tuple(undecided))
+            decided[edge] = edge.model_copy(update={"method": method, **ends})
+    edges, undecided = (tuple(e for e in some if e not in decided) for some in (links.edges, links.undecided))
+    return Links((*edges, *decided.values()), undecided)
 
 
 def _sample(units: int) -> Ints:

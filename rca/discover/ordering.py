@@ -4,7 +4,7 @@ Each value is a sum of curves of its parents plus noise, and the order with the 
 (Bühlmann, Peters and Ernest, 2014). That uses both what a curved link and what two causes of one effect reveal.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from rca.model.arrays import Floats
 from rca.stats.basis import spline
 
 _CURVE = 3  # coefficients for each parent
-_PARENT_COST = 4.0  # in log likelihood
+# In log likelihood. A curve must earn its bends, so that a straight link ties with its reverse and stays undecided.
+_PARENT_COST, _BEND_COST = 3.0, 1.0
+_MARGIN = 0.2
 _SWEEPS = 3
 
 
@@ -32,8 +34,8 @@ class Ordering:
             for k in self._place:
                 self._move(k)
 
-    def links(self, margin: Callable[[int, int], float]) -> Iterator[tuple[int, int, bool]]:
-        """Cause, effect, and whether the reverse is worse by `margin`, for the pairs that could go either way."""
+    def links(self) -> Iterator[tuple[int, int, bool]]:
+        """Cause, effect, and whether the reverse is worse, for the pairs that could go either way."""
         settled: dict[int, frozenset[int]] = {}
         for k in sorted(self._place, key=self._place.__getitem__):
             parents = settled[k] = self._best(k, self._allowed(k))[1]
@@ -42,7 +44,7 @@ class Ordering:
                 shared = (parents - {j}) & self._allowed(j)
                 forward = self._best(j, shared | settled[j])[0] + self._best(k, parents)[0]
                 backward = self._best(j, shared | settled[j] | {k})[0] + self._best(k, parents - {j})[0]
-                if not (sure := backward - forward > margin(j, k)):
+                if not (sure := backward - forward > _MARGIN):
                     settled[k] -= {j}
                 yield j, k, sure
 
@@ -68,10 +70,13 @@ class Ordering:
     def _cost(self, k: int, parents: frozenset[int]) -> float:
         if (k, parents) not in self._costs:
             gram, starts, units = self._gram(k)
-            columns = [starts[j] + c for j in sorted(parents) for c in range(len(self._curves[j]))]
-            cross = gram[0, columns]
-            left = gram[0, 0] - cross @ np.linalg.solve(gram[columns][:, columns], cross)
-            self._costs[k, parents] = units / 2 * float(np.log(max(left / gram[0, 0], 1e-4))) + _PARENT_COST * len(parents)
+            straight = [starts[j] for j in sorted(parents)]
+            curved = [starts[j] + c for j in sorted(parents) for c in range(len(self._curves[j]))]
+            costs = []
+            for columns in (straight, curved):
+                left = 1 - gram[0, columns] @ np.linalg.solve(gram[columns][:, columns], gram[0, columns]) / gram[0, 0]
+                costs.append(units / 2 * float(np.log(max(left, 1e-4))) + _BEND_COST * (len(columns) - len(parents)))
+            self._costs[k, parents] = min(costs) + _PARENT_COST * len(parents)
         return self._costs[k, parents]
 
     def _gram(self, k: int) -> tuple[Floats, dict[int, int], int]:

@@ -18,7 +18,8 @@ def discover(plant: Plant, table: UnitTable, digests: Sequence[Digest]) -> Causa
     within = [links_within([d for d in digests if d.step == step], order.may_cause) for step in table.stays]
 
     def steady(cause: str, effect: str) -> int:
-        return steady_direction(table, table.column(cause), table.column(effect))
+        either_way = order.may_cause(effect, cause) and order.may_cause(cause, effect)
+        return steady_direction(table, table.column(cause), table.column(effect)) if either_way else 0
 
     within = [settle(links, steady, "invariance") for links in within]
     outcomes = [response.name for response in table.responses]

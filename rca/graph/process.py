@@ -69,7 +69,8 @@ class ProcessOrder:
             dag.add_edges_from((cause, outcome) for cause in causes if cause not in never)
         settled = {frozenset((e.cause, e.effect)) for e in edges}
         undecided = [e for links in found for e in links.undecided if frozenset((e.cause, e.effect)) not in settled]
-        return CausalGraph(dag, _in_order(edges), _in_order(undecided))
+        outputs = frozenset(loop.output for loop in self.knowledge.loops)
+        return CausalGraph(dag, _in_order(edges), _in_order(undecided), outputs)
 
     def _declared(self) -> list[tuple[str, str]]:
         pairs = list(self.knowledge.causes)

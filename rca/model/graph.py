@@ -20,6 +20,7 @@ class CausalGraph:
     dag: "nx.DiGraph[str]"
     edges: tuple[Edge, ...]
     undecided: tuple[Edge, ...] = ()  # linked, in a direction that the data does not settle; not in `dag`
+    controller_outputs: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ METHODS = {
     "granger": "moves first (Granger test)",
     "anm": "shape of the scatter (ANM)",
     "independence": "travels with the unit (independence test)",
+    "invariance": "the relation held while the cause changed",
     "declared": "declared in the config",
 }
 MOST_LINKS, MOST_MACHINES = 12, 16
