@@ -24,12 +24,15 @@ class Store:
 
     def connect(self, write: bool = False) -> AbstractContextManager[DuckDBPyConnection]:
         """Waits for its turn, so a thread must not ask for a second connection while it holds one."""
-        return connect(Path(self.path), write)
+        return connect(Path(self.path), "write" if write else "read")
+
+    def _reading(self) -> AbstractContextManager[DuckDBPyConnection]:
+        return connect(Path(self.path), "shared")
 
     def loads(self) -> tuple[Load, ...]:
         """Each file or query, with all that it has added."""
         query = "SELECT source, kind, sum(rows), sum(refused) FROM loads WHERE active GROUP BY ALL ORDER BY 2, 1"
-        with self.connect() as connection:
+        with self._reading() as connection:
             found = connection.execute(query).fetchall()
         return tuple(Load(source=name, kind=kind, rows=rows, refused=refused) for name, kind, rows, refused in found)
 
@@ -39,7 +42,7 @@ class Store:
             "SELECT source, reason, count(*) AS rows, min(line) AS line, arg_min(text, line) AS text "
             "FROM refused JOIN loads ON load = id WHERE active GROUP BY ALL ORDER BY rows DESC, source, reason"
         )
-        with self.connect() as connection:
+        with self._reading() as connection:
             return fetch(connection, query)
 
     def span(self, kind: SourceKind | None = None) -> tuple[float, float] | None:
@@ -48,13 +51,13 @@ class Store:
             "SELECT epoch(min(oldest)), epoch(max(newest)) FROM loads "
             "WHERE active AND coalesce(kind = ?, kind <> 'events')"
         )
-        with self.connect() as connection:
+        with self._reading() as connection:
             [(oldest, newest)] = connection.execute(query, [kind]).fetchall()
         return None if oldest is None else (oldest, newest)
 
     def columns(self, kind: SourceKind) -> tuple[str, ...]:
         """The columns that route or units have beyond the fixed ones."""
-        with self.connect() as connection:
+        with self._reading() as connection:
             return tuple(Catalog.read(connection, kind).fields)
 
     def unit_columns(self) -> tuple[str, ...]:
@@ -63,7 +66,7 @@ class Store:
 
     def route(self, since: float | None = None, until: float | None = None) -> pl.DataFrame:
         """unit, step, machine, start, end and other columns: every visit of each unit that has one in range."""
-        with self.connect() as connection:
+        with self._reading() as connection:
             return records.route(connection, since, until).select("unit", "step", pl.exclude("unit", "step"))
 
     def units(
@@ -73,26 +76,26 @@ class Store:
 
         Rows are in order of unit and attempt whichever `columns` are asked for, so a wide table can be read in parts.
         """
-        with self.connect() as connection:
+        with self._reading() as connection:
             return records.units(connection, since, until, columns)
 
     def genealogy(self) -> pl.DataFrame:
-        with self.connect() as connection:
+        with self._reading() as connection:
             return records.genealogy(connection)
 
     def events(self) -> pl.DataFrame:
         """time, event, step, machine, value."""
-        with self.connect() as connection:
+        with self._reading() as connection:
             return records.events(connection)
 
     def tags(self) -> pl.DataFrame:
         """tag, machine, signal. A tag of none of the config's machines has a null machine."""
-        with self.connect() as connection:
+        with self._reading() as connection:
             return readings.tags(connection)
 
     def readings(
         self, tags: Iterable[str], since: float | None = None, until: float | None = None
     ) -> dict[str, Readings]:
         """With the last value before `since` carried in. A tag without readings has empty arrays."""
-        with self.connect() as connection:
+        with self._reading() as connection:
             return readings.readings(connection, tags, since, until)

@@ -2,12 +2,14 @@
 
 import logging
 import os
+import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from uuid import uuid4
 
 import duckdb
@@ -27,57 +29,83 @@ _BUSY = ("Could not set lock", "already open in", "used by another process", "di
 
 
 class _Turns:
-    """The same rule among this process's threads, which the file's lock cannot tell apart."""
+    """The same rule among this process's threads, which the file's lock cannot tell apart.
 
-    def __init__(self) -> None:
+    Readers share one attachment to an engine that stays up, since starting one takes ten times as long.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._name = path, f"store_{uuid4().hex}"
         self._changed = threading.Condition()
         self._readers = 0
-        self.opening = threading.Lock()
 
     @contextmanager
-    def take(self, write: bool) -> Iterator[None]:
+    def alone(self, write: bool) -> Iterator[DuckDBPyConnection]:
         with self._changed:
-            if write:
-                self._changed.wait_for(lambda: not self._readers)
-                yield
-                return
-            self._readers += 1
-        try:
-            yield
-        finally:
+            self._changed.wait_for(lambda: not self._readers)
+            opening = partial(duckdb.connect, self._path, read_only=not write, config=_SETTINGS)
+            with closing(_when_free(self._path, opening)) as connection:
+                yield connection.execute("SET enable_progress_bar = false")
+
+    @contextmanager
+    def shared(self) -> Iterator[DuckDBPyConnection]:
+        with closing(_engine(os.getpid()).cursor()) as connection:
             with self._changed:
-                self._readers -= 1
-                self._changed.notify_all()
+                if not self._readers:
+                    name = str(self._path).replace("'", "''")
+                    attach = f"ATTACH '{name}' AS {self._name} (TYPE duckdb, READ_ONLY)"
+                    _when_free(self._path, partial(connection.execute, attach))
+                self._readers += 1
+            try:
+                yield connection.execute(f"USE {self._name}; SET enable_progress_bar = false")
+            finally:
+                with self._changed:
+                    self._readers -= 1
+                    if not self._readers:
+                        self._changed.notify_all()
+                        connection.execute(f"USE memory; DETACH {self._name}")
 
 
 _turns: dict[Path, _Turns] = {}
+_engines: dict[int, DuckDBPyConnection] = {}
+_starting = threading.Lock()
+
+
+def _engine(process: int) -> DuckDBPyConnection:
+    with _starting:
+        if process not in _engines:
+            spill = Path(tempfile.gettempdir(), f"rca-{uuid4().hex}")
+            _engines[process] = duckdb.connect(config=_SETTINGS | {"temp_directory": str(spill)})
+        return _engines[process]
 
 
 @contextmanager
-def connect(path: Path, write: bool) -> Iterator[DuckDBPyConnection]:
-    """A store that does not exist yet reads as an empty one; an older one is migrated first."""
-    turns = _turns.setdefault(path.resolve(), _Turns())
+def connect(path: Path, mode: Literal["shared", "read", "write"]) -> Iterator[DuckDBPyConnection]:
+    """A store that does not exist yet reads as an empty one; an older one is migrated first.
+
+    Only a `shared` connection runs beside other threads', and it must leave DuckDB's settings alone.
+    """
+    turns = _turns.setdefault(path.resolve(), _Turns(path.resolve()))
     try:
-        if not write and not path.exists():
+        if mode != "write" and not path.exists():
             with closing(duckdb.connect(config=_SETTINGS)) as connection:
                 migrate(connection, path)
                 yield connection
             return
-        if not write:
-            with turns.take(write), _opened(path, write, turns) as connection:
+        if mode != "write":
+            with turns.shared() if mode == "shared" else turns.alone(write=False) as connection:
                 if is_current(connection, path):
                     yield connection
                     return
-        with turns.take(write=True):
-            if not path.exists():
-                _create(path)
-            with _opened(path, True, turns) as connection:
-                if not is_current(connection, path):
-                    migrate(connection, path)
-                if write:
-                    yield connection
-                    return
-        with connect(path, write) as connection:
+        if not path.exists():
+            _create(path)
+        with turns.alone(write=True) as connection:
+            if not is_current(connection, path):
+                migrate(connection, path)
+            if mode == "write":
+                yield connection
+                return
+        with connect(path, mode) as connection:
             yield connection
     except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
         raise StoreError(
@@ -100,14 +128,11 @@ def _create(path: Path) -> None:
         raise StoreError(f"{path}: cannot create the store: {error.strerror}. Name another `store`.") from error
 
 
-@contextmanager
-def _opened(path: Path, write: bool, turns: _Turns) -> Iterator[DuckDBPyConnection]:
+def _when_free(path: Path, opening: Callable[[], DuckDBPyConnection]) -> DuckDBPyConnection:
     began, told = time.monotonic(), False
     while True:
         try:
-            with turns.opening:
-                connection = duckdb.connect(path, read_only=not write, config=_SETTINGS)
-            break
+            return opening()
         except duckdb.Error as error:
             waited = time.monotonic() - began
             if not any(sign in str(error) for sign in _BUSY) or waited > PATIENCE:
@@ -116,12 +141,6 @@ def _opened(path: Path, write: bool, turns: _Turns) -> Iterator[DuckDBPyConnecti
                 told = True
                 logging.getLogger("rca").warning("Waiting for %s, which another program has open", path)
             time.sleep(0.02)
-    try:
-        connection.execute("SET enable_progress_bar = false")
-        yield connection
-    finally:
-        with turns.opening:
-            connection.close()
 
 
 class _Stream:

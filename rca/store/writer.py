@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from rca.model.names import fold
 from rca.store import Store
-from rca.store.connection import fetch, insert, register
+from rca.store.connection import connect, fetch, insert, register
 
 TagSplit: TypeAlias = tuple[str, str | None, str]  # tag, machine, signal
 Splitter: TypeAlias = Callable[[str, str], TagSplit]  # from a tag as logged and its source's pattern
@@ -223,7 +223,7 @@ def _widen(entry: Entry, rows: int, *times: pl.Series) -> None:
 
 
 def ledger(store: Store) -> Ledger:
-    with store.connect() as connection:
+    with connect(store.path, "shared") as connection:
         return Ledger(connection)
 
 
