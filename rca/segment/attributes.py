@@ -12,10 +12,11 @@ from rca.model.plant import Outcome, Plant
 from rca.segment.gaps import with_gaps
 from rca.segment.results import Results
 from rca.segment.series import matching, numbers
+from rca.segment.visits import PREVIOUS_END
 from rca.segment.windows import summarise
 from rca.store import Store
 
-FIXED = ("unit", "step", "machine", "start", "end")
+FIXED = ("unit", "step", "machine", "start", "end", PREVIOUS_END)
 
 
 class Attributes:

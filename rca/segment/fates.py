@@ -37,14 +37,14 @@ def fates(
     notes: list[str],
 ) -> Fates:
     """`units` has each unit's `time`, `file`, and when it `entered` and `left`. `parts` went into other units."""
-    tested = np.any([~np.isnan(r.values) for r in responses], axis=0) | np.zeros(len(units), bool)
-    failed = np.any([r.values == 1 for r in responses if r.kind == "binary"], axis=0) & tested
+    verdicts = [r for r in responses if r.kind == "binary"]
+    tested = np.any([~np.isnan(r.values) for r in verdicts or responses], axis=0)
+    failed = np.any([r.values == 1 for r in verdicts], axis=0) & tested
     stopped = _stopped(plant, units, route, tested & ~failed)
-    time, left = numbers(units["time"]), numbers(units["left"])
-    newest = np.fmax.reduce(time, initial=-np.inf)
-    is_recent = newest - left <= _longest_pause(units, route, tested & ~failed)
-    on_line = ~tested & is_recent
-    scrapped = stopped & ~tested & ~is_recent & ~_is_part(units, route, parts)
+    on_line = scrapped = ~tested & units["left"].is_not_null().to_numpy()
+    if on_line.any():
+        on_line = on_line & ~_overtaken(units, route, tested & ~failed)
+        scrapped = stopped & ~tested & ~on_line & ~_is_part(units, route, parts)
     if scrapped.sum() > MOST_SCRAP * len(units):
         notes.append(f"{scrapped.sum():,} units have no result and skip the end of the route. They count as untested.")
         stopped = scrapped = np.zeros(len(units), bool)
@@ -52,18 +52,18 @@ def fates(
 
     responses = _without_bad_only_files(units, responses, stopped, notes)
     responses = _with_implied_passes(plant, responses, finished, notes)
-    if scrapped.sum() >= FEWEST and responses:
+    if scrapped.sum() >= FEWEST:
         responses = _with_scrap(responses, scrapped, finished, notes)
         failed |= scrapped
+    time = numbers(units["time"])
     due = _due(units, time, tested & ~failed, failed, notes)
-    on_line |= due > newest
+    too_soon = (due > time) & (due > np.fmax.reduce(time[tested], initial=-np.inf))
+    on_line = on_line | too_soon
     if on_line.any():
         notes.append(f"{on_line.sum():,} units are still on the line, and count as neither good nor bad.")
-    responses = [replace(r, values=np.where(on_line, np.nan, r.values)) for r in responses]
+    responses = [replace(r, values=np.where(too_soon, np.nan, r.values)) for r in responses]
     inferred = (stopped | ~tested) & np.any([~np.isnan(r.values) for r in responses], axis=0)
-    return Fates(
-        responses, finished & ~on_line, inferred, pl.Series(np.where(due > newest, time, due), nan_to_null=True)
-    )
+    return Fates(responses, finished & ~on_line, inferred, pl.Series(np.where(too_soon, time, due), nan_to_null=True))
 
 
 def _stopped(plant: Plant, units: pl.DataFrame, route: pl.DataFrame, passed: Mask) -> Mask:
@@ -80,16 +80,20 @@ def _stopped(plant: Plant, units: pl.DataFrame, route: pl.DataFrame, passed: Mas
     return (units["left"].is_not_null() & ~units["unit"].is_in(arrived.implode())).to_numpy()
 
 
-def _longest_pause(units: pl.DataFrame, route: pl.DataFrame, passed: Mask) -> Floats:
-    """For each unit, how long a good unit may lie after the step at which this one was last seen."""
+def _overtaken(units: pl.DataFrame, route: pl.DataFrame, passed: Mask) -> Mask:
+    """Whether units that left a unit's last step well after it have moved on, so that it is not just waiting.
+
+    "Well after" is longer than a good unit ever lies there. A weekend's stop or a missing export overtakes nobody.
+    """
     visits = route.select("unit", "step", "end").sort("unit", "end")
-    results = units.filter(passed).select("unit", "time")
-    visits = visits.join(results, on="unit", how="left", maintain_order="left")
+    visits = visits.join(units.filter(passed).select("unit", "time"), on="unit", how="left", maintain_order="left")
     following = pl.when(pl.col("unit") == pl.col("unit").shift(-1)).then(pl.col("end").shift(-1))
     visits = visits.with_columns(pause=pl.coalesce(following, "time") - pl.col("end"))
-    longest = visits.with_columns(pause=pl.col("pause").quantile(0.999, "higher").over("step").fill_null(0))
-    last = longest.unique("unit", keep="last").select("unit", "pause")
-    return 1.5 * numbers(units.select("unit").join(last, on="unit", how="left", maintain_order="left")["pause"])
+    latest = pl.col("end").filter(pl.col("pause").is_not_null()).max()
+    cutoff = (latest - 1.5 * pl.col("pause").quantile(0.999, "higher")).over("step")
+    last = visits.select("unit", overtaken=pl.col("end") < cutoff).unique("unit", keep="last")
+    found = units.select("unit").join(last, on="unit", how="left", maintain_order="left")
+    return found["overtaken"].fill_null(True).to_numpy()
 
 
 def _is_part(units: pl.DataFrame, route: pl.DataFrame, parts: pl.Series) -> Mask:

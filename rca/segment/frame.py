@@ -56,7 +56,7 @@ def frame(plant: Plant, store: Store, request: Request) -> Frame:
     route, made_from = _history(plant, store, results, oldest, until, notes)
     attributes_of = partial(Attributes, plant, results, route, made_from)
 
-    everyone = attributes_of(_units(results, route, made_from, notes))
+    everyone = attributes_of(_units(results, route, made_from, oldest, notes))
     answers = [r for outcome in outcomes for r in responses(outcome, everyone.outcome(outcome, store), notes)]
     fate = fates(plant, everyone.units, route, made_from["source"], answers, notes)
     units = everyone.units.with_columns(time=fate.time, inferred=fate.inferred).with_row_index("row")
@@ -67,7 +67,7 @@ def frame(plant: Plant, store: Store, request: Request) -> Frame:
     stays_at = _stays(attributes, time if len(known_tags) else None)
     found = [
         *factor_columns(plant, attributes),
-        *stays.stay_columns(plant, stays_at, set(attributes.visits)),
+        *stays.stay_columns(plant, stays_at, attributes.visits),
         *event_columns(store.events(), stays_at, time, plant.timezone),
     ]
     ambient, left_out = tags.ambient_tags(plant, known_tags)
@@ -124,22 +124,31 @@ def _history(
     links, route = store.genealogy(), store.route(oldest, until)
     if oldest is not None and (len(links) or not results.first["unit"].is_in(route["unit"].implode()).all()):
         route = store.route(None, until)  # some were made long before they were tested
-    if unlisted := sorted(set(route["step"].unique().drop_nulls()) - {step.name for step in plant.steps}):
+    routed = set(route["step"].unique().drop_nulls())
+    if unlisted := sorted(routed - {step.name for step in plant.steps}):
         notes.append(
             f"These steps of the route are not in the config, and were not searched: {', '.join(unlisted[:10])}."
         )
+    if plant.kind == "traced" and (
+        absent := [s.name for s in plant.steps if s.machines and not s.machine and s.name not in routed]
+    ):
+        notes.append(f"The route has no visit to {', '.join(absent)}, so nothing is known of the machines there.")
     route = visits.timed(route, notes)
     made_from = genealogy.sources(links, route, results.first)
     route = visits.first_pass(plant, route, results.first, notes)
     return genealogy.inherit(route, made_from, notes), made_from
 
 
-def _units(results: Results, route: pl.DataFrame, made_from: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+def _units(
+    results: Results, route: pl.DataFrame, made_from: pl.DataFrame, oldest: float | None, notes: list[str]
+) -> pl.DataFrame:
     """The rows of the table: every unit with a result or a route, but not what only went into another unit."""
     seen = route.group_by("unit").agg(entered=pl.col("start").min(), left=pl.col("end").max())
     units = results.first.with_row_index("record").join(seen, on="unit", how="full", coalesce=True)
     tested = pl.any_horizontal(False, pl.col("^outcome .*$").is_not_null())
     units = units.filter(tested | ~pl.col("unit").is_in(made_from["source"].implode()))
+    if oldest is not None:  # the results of older units were not read, which does not make them untested
+        units = units.filter(pl.col("record").is_not_null() | (pl.col("left") >= oldest))
     if units.is_empty():
         raise DataError(NO_UNITS)
     units = units.with_columns(time=pl.coalesce("time", "left"))

@@ -44,8 +44,8 @@ def _verdicts(outcome: Outcome, levels: list[str], notes: list[str]) -> dict[str
     keys = {level: _key(level) for level in levels}
     results = {key for key in keys.values() if key not in NO_RESULT - bad - good}
     for setting, declared, wanted in ("bad", outcome.bad, bad), ("good", outcome.good, good - {""}):
-        # With one label throughout, the plant simply had no defects.
-        if wanted and not wanted & results and len(results) > 1 and "" not in good:
+        # With one label throughout and no `bad` one, the plant simply had no defects.
+        if wanted and not wanted & results and len(results) > (setting == "bad") and "" not in good:
             raise ConfigError(
                 f"outcome '{outcome.name}': no unit has the `{setting}` label '{declared[0]}'. "
                 + did_you_mean(str(declared[0]), levels)

@@ -9,7 +9,8 @@ from rca.segment.series import matching, seconds
 from rca.store import Store
 from rca.store.records import FILE
 
-CELLS_AT_ONCE = 30_000_000
+CELLS_AT_ONCE = 60_000_000
+FEW_COLUMNS = 20  # a table this narrow is read in one go
 
 
 class Results:
@@ -22,8 +23,9 @@ class Results:
         self._store, self._bounds = store, (since, until)
         self.names = store.columns("units")
         wanted = sorted({column for o in outcomes for name in o.any_of or (o.name,) for column in self.find(name)})
-        rows = store.units(since, until, columns=[*wanted, FILE])
-        rows = rows.select(
+        at_once = self.names if len(self.names) <= FEW_COLUMNS else wanted
+        self._held = store.units(since, until, columns=[*at_once, FILE])
+        rows = self._held.select(
             "unit",
             "batch",
             *(pl.col(name).alias(self.key(name)) for name in wanted),
@@ -59,7 +61,8 @@ class Results:
         at_once = max(1, CELLS_AT_ONCE // max(1, len(self._rows)))
         for index in range(0, len(names), at_once):
             chunk = names[index : index + at_once]
-            rows = self._store.units(*self._bounds, columns=chunk)
+            held = set(chunk) <= set(self._held.columns)
+            rows = self._held if held else self._store.units(*self._bounds, columns=chunk)
             for name in chunk:
                 column = rows[name].gather(self._rows["row"])
                 if len(column) > len(self.first):

@@ -9,6 +9,7 @@ from rca.model.arrays import Floats
 from rca.model.plant import Plant, Step
 from rca.model.table import Column, Stays
 from rca.segment.series import labels, numbers
+from rca.segment.visits import PREVIOUS_END
 
 
 def stays_at(step: Step, machine: pl.Series, there: pl.Series, start: Floats, end: Floats) -> Stays:
@@ -33,14 +34,16 @@ def unrouted(step: Step, machine: pl.Series | None, time: Floats | None, size: i
     return stays_at(step, machine, pl.repeat(True, size, eager=True), at, at)
 
 
-def stay_columns(plant: Plant, stays: Mapping[str, Stays], routed_steps: set[str]) -> Iterator[Column]:
+def stay_columns(plant: Plant, stays: Mapping[str, Stays], visits: Mapping[str, pl.DataFrame]) -> Iterator[Column]:
     released: dict[str, Floats] = {}  # when each unit last left this step or one before it
     for step, stay in stays.items():
         if len(stay.machines) > 1:
             codes = np.where(stay.machine < 0, np.nan, stay.machine)
             yield Column.of(step, "machine", "machine", codes, levels=tuple(map(str, stay.machines)))
         earlier = [released[before] for before in plant.before(step) if before in released]
-        if earlier and step in routed_steps:
-            yield Column.of(step, "wait", "wait", np.maximum(stay.start - np.fmax.reduce(earlier), 0))
-        if ends := [*earlier, *([stay.end] if step in routed_steps else [])]:
+        if earlier and step in visits:
+            # From the unit's last visit anywhere, so that time spent in rework is not taken for waiting.
+            ready = np.fmax.reduce([*earlier, numbers(visits[step][PREVIOUS_END])])
+            yield Column.of(step, "wait", "wait", np.maximum(stay.start - ready, 0))
+        if ends := [*earlier, *([stay.end] if step in visits else [])]:
             released[step] = np.fmax.reduce(ends)

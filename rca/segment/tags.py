@@ -29,15 +29,17 @@ def step_machines(
 ) -> tuple[list[Machine], list[LeftOut]]:
     """The step's machines with their tags, and the declared signals that none of them logs."""
     reserved = outcome_names(plant) | set(ambient.values())
+    unowned = {signal: tag for tag, machine, signal in tags.iter_rows() if machine is None}
     machines, seen = [], set()
     for name in names:
         owner = name or step.name
         own = {signal: tag for tag, machine, signal in tags.iter_rows() if machine == owner}
         # The store splits off only the config's machines. Those that the route adds are matched here.
         own = own or {tag[len(owner) + 1 :]: tag for tag in tags["tag"] if tag.startswith(f"{owner}.")}
-        shared = {} if step.machines and len(names) > 1 else {tag: tag for tag in tags["tag"]}
         picked: dict[str, str] = {}
         for pattern in step.signals:
+            # A tag of no machine serves the whole step, but a glob meant for machines' tags does not sweep it up.
+            shared = {} if step.machines and is_glob(pattern) else unowned
             if found := _pick(pattern, own, reserved) or _pick(pattern, shared, reserved):
                 picked |= found
                 seen.add(pattern)

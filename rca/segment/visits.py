@@ -5,11 +5,16 @@ import polars as pl
 from rca.model.plant import Plant
 from rca.segment.series import seconds
 
+PREVIOUS_END = "_previous_end"
+
 
 def timed(route: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """The route in seconds and in order, with both ends of each stay."""
     route = route.with_columns(start=seconds("start"), end=seconds("end"))
     route = route.sort("unit", pl.coalesce("start", "end"), "end", "step", "machine", nulls_last=True)
+    route = route.with_columns(
+        pl.when(pl.col("unit") == pl.col("unit").shift()).then(pl.col("end").shift()).alias(PREVIOUS_END)
+    )
     open_ended = pl.col("start").is_null() != pl.col("end").is_null()
     if not route.select(open_ended.any()).item():
         return route
@@ -22,7 +27,7 @@ def timed(route: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     exits = route.select("step", "machine", "end").drop_nulls("end").unique().sort("end")
     exits = exits.with_columns(_freed=pl.col("end").shift().over("step", "machine"))
     route = route.join(exits, on=["step", "machine", "end"], how="left", nulls_equal=True, maintain_order="left")
-    earliest = pl.max_horizontal("_freed", pl.col("end").shift().over("unit")).clip(upper_bound="end")
+    earliest = pl.max_horizontal("_freed", PREVIOUS_END).clip(upper_bound="end")
     route = route.with_columns(_earliest=earliest)
     logged, implied = ((pl.col("end") - pl.col(start)).median().over("step") for start in ("start", "_earliest"))
     return route.with_columns(

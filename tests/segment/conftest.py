@@ -19,7 +19,7 @@ def table_of(tmp_path_factory):
         folder = tmp_path_factory.mktemp("plant")
         for kind, rows in sources.items():
             pl.DataFrame(rows).write_csv(folder / f"{kind}.csv")
-        listed = [{"kind": kind, "files": f"{kind}.csv"} for kind in sources]
+        listed = [{"kind": kind.partition("_")[0], "files": f"{kind}.csv"} for kind in sources]
         (folder / "plant.yaml").write_text(yaml.safe_dump({**config, "name": "test", "sources": listed}))
         plant = rca.config.load(folder / "plant.yaml")
         ingest(plant, lambda _: None)

@@ -105,6 +105,60 @@ def test_exit_times_become_stays(table_of):
     equal(table.stays["b"].end - table.stays["b"].start, [30] * size)
 
 
+def test_time_in_rework_is_not_a_wait(table_of, two_steps):
+    config, sources = two_steps
+    again = {"unit": ["y"], "step": ["a"], "machine": ["a1"], "start": at(60), "end": at(95), "lot": [8]}
+    sources["route"] = pl.concat([pl.DataFrame(sources["route"]), pl.DataFrame(again)])
+    table = table_of(config, **sources)
+    equal(table.column("b.wait").values, [10, 5])
+    equal(table.column("a.machine").values, [0, 1])
+
+
+def test_a_glob_takes_no_other_steps_tags(table_of, two_steps):
+    config, sources = two_steps
+    config["steps"][1]["signals"] = ["*"]
+    table = table_of(config, **sources)
+    assert {c.factor for c in table.columns if c.step == "b" and c.origin == "signal"} == {"speed", "jam"}
+
+
+@pytest.mark.parametrize("result_times", [True, False])
+def test_units_that_wait_out_a_stop_are_not_scrap(table_of, result_times):
+    plant = simulate("healthy", shape=SMALL, days=1)
+    last = plant.config["steps"][-1]["name"]
+    stuck = plant.route.filter(pl.col("step") == last, pl.col("end").dt.hour() >= 20)["unit"].implode()
+    route = plant.route.filter(~pl.col("unit").is_in(stuck) | (pl.col("step") != last), pl.col("end").dt.day() == 2)
+    results = plant.units.filter(pl.col("unit").is_in(route.filter(step=last)["unit"].implode()))
+    table = table_of(plant.config, route=route, units=results if result_times else results.drop("time"))
+    assert np.nansum(table.responses[0].values) == (results["result"] == "fail").sum()
+    assert table.notes == (
+        f"{len(table) - len(results)} units are still on the line, and count as neither good nor bad.",
+    )
+
+
+def test_scrap_has_its_own_ranking_beside_a_measurement(table_of):
+    plant = simulate("healthy", shape=SMALL, days=1, outcome="measure")
+    kept = ~pl.col("unit").is_in(plant.units["unit"][100:400:10].implode())
+    route = plant.route.filter(kept | (pl.col("step") == plant.config["steps"][0]["name"]))
+    width, scrap = table_of(plant.config, route=route, units=plant.units.filter(kept)).responses
+    assert (scrap.name, scrap.values.sum()) == ("scrapped early", 30)
+    np.testing.assert_array_equal(np.isnan(width.values), scrap.values == 1)
+
+
+def test_a_file_in_which_a_whole_stretch_failed_is_kept(table_of):
+    rows = pl.DataFrame(units()).with_columns(
+        result=pl.when(pl.int_range(N) >= 48).then(pl.lit("NOK")).otherwise("result")
+    )
+    table = table_of(one_table(), units=rows[:48], units_2=rows[48:])
+    assert table.responses[0].values.sum() == 8 + 12
+
+
+def test_a_wide_table_is_read_in_parts(table_of, monkeypatch):
+    monkeypatch.setattr("rca.segment.results.CELLS_AT_ONCE", 7 * N)
+    columns = {f"x{k:02}": np.cos(k + np.arange(N)) for k in range(30)}
+    table = table_of(one_table(factors=["x??"]), units=pl.DataFrame(units(**columns)).reverse())
+    equal([column.values for column in table.columns], list(columns.values()))
+
+
 def test_the_order_of_rows_and_columns_does_not_matter(table_of):
     plant = simulate("lot", 1, shape=SMALL, days=0.5)
     sources = {"route": plant.route, "readings": plant.readings, "units": plant.units}
