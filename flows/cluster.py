@@ -1,43 +1,58 @@
 """Per-machine tasks on a Dask cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
 
-from prefect.task_runners import TaskRunner
+from prefect import Task
 
-from rca.model.errors import ConfigError
-from rca.pipeline import Job
+from rca.model.errors import ConfigError, RcaError
+from rca.model.series import Machine
+from rca.pipeline import Job, Study
 from rca.store.sql_snapshot import shared_snapshots
 
-WAIT_SECONDS = 30
+CONNECT_SECONDS = 30
+NO_WORKER_SECONDS = 120
 
 
 @contextmanager
-def dask_runner(address: str) -> Iterator[TaskRunner[Any]]:
+def on_cluster(job: Job, task_for: Callable[[Job, Machine], Task[..., Any]]) -> Iterator[Iterator[Study]]:
+    """Each machine's study, in order. A task gets a job that reads its machine's Parquet files, not the store."""
     try:
+        from distributed import KilledWorker
         from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise ConfigError("`cluster` needs Dask. Install shopfloor-rca with its `dask` extra.") from None
     from flows.worker import Setup
 
-    with DaskTaskRunner(address=address, client_kwargs={"timeout": WAIT_SECONDS}) as runner:
+    address = job.plant.cluster
+    groups = [[*machine.tags.values(), *job.frame.ambient.values()] for machine in job.machines]
+
+    def result(future: Any) -> Study:
+        while not future.wrapped_future.done():
+            # Dask itself would wait for ever, and with it every later night.
+            try:
+                client.wait_for_workers(1, timeout=NO_WORKER_SECONDS)
+            except TimeoutError:
+                raise RcaError(f"cluster: the scheduler at {address} has no workers. Start some.") from None
+            future.wait(timeout=5)
+        try:
+            return cast(Study, future.result())
+        except KilledWorker as error:
+            raise RcaError("cluster: one machine's task killed several workers. Give each more memory.") from error
+
+    with DaskTaskRunner(address=address, client_kwargs={"timeout": CONNECT_SECONDS}) as runner:
         try:
             client = runner.client
-            client.wait_for_workers(1, timeout=WAIT_SECONDS)
         except (OSError, ValueError) as error:
             raise ConfigError(
-                f"cluster: no Dask scheduler with workers answers at {address} ({error}). "
-                "Start it, or remove `cluster` to run on this machine."
+                f"cluster: no Dask scheduler answers at {address}. Start it, or remove `cluster` to run on this machine."
             ) from error
         client.register_plugin(Setup())
-        yield runner
-
-
-@contextmanager
-def jobs_for_workers(job: Job) -> Iterator[list[Job]]:
-    """A job for each machine, which reads that machine's Parquet files in place of the store."""
-    groups = [[*machine.tags.values(), *job.frame.ambient.values()] for machine in job.machines]
-    with shared_snapshots(job.store, job.plant.path.parent, groups, job.frame.since, job.frame.until) as snapshots:
-        yield [replace(job, store=cast(Any, snapshot)) for snapshot in snapshots]
+        with shared_snapshots(job.store, job.plant.path.parent, groups, job.frame.since, job.frame.until) as snapshots:
+            futures = [
+                runner.submit(task_for(replace(job, store=cast(Any, snapshot)), machine), {})
+                for snapshot, machine in zip(snapshots, job.machines, strict=True)
+            ]
+            yield map(result, futures)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, cast
 from uuid import UUID
 
@@ -53,6 +54,7 @@ def serve(plants: Sequence[Plant], port: int | None, say: Callable[[str], None])
             except ConfigError as error:
                 say(f"Warning: {error}")
         say(f"Serving. Start a run from the UI, or:\n  PREFECT_API_URL={url} prefect deployment run analyze/{names[0]}")
+        os.chdir(Path(__file__).parents[1])  # runs import from here, so a user's own `flows` folder cannot hide ours
         with suppress(KeyboardInterrupt):
             asyncio.run(runner.start())
 

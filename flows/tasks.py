@@ -3,8 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -12,11 +12,10 @@ from typing import Any, TypeVar, cast
 from prefect import State, Task, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
+from prefect.task_runners import ThreadPoolTaskRunner
 from threadpoolctl import threadpool_limits
 
-from flows.cluster import dask_runner, jobs_for_workers
+from flows.cluster import on_cluster
 from rca import pipeline
 from rca.model.errors import RcaError, StoreError
 from rca.model.graph import CausalGraph
@@ -24,6 +23,7 @@ from rca.model.history import History
 from rca.model.plant import Plant
 from rca.model.request import Request
 from rca.model.run import RunResult
+from rca.model.series import Machine
 from rca.model.table import UnitTable
 from rca.report.words import Words, headline
 
@@ -53,9 +53,10 @@ def is_transient(_task: Any, _run: Any, state: State[Any]) -> bool:
     return not isinstance(error, RcaError) or (isinstance(error, StoreError) and error.__cause__ is not None)
 
 
-def as_task(function: Callable[..., Any], name: str) -> Task[..., Any]:
+def as_task(function: Callable[..., Any], name: str, *arguments: Any) -> Task[..., Any]:
+    """The arguments are bound in a closure, where neither Prefect nor Dask searches them for futures."""
     return Task(
-        function,
+        lambda: function(*arguments),
         name=name,
         cache_policy=NO_CACHE,
         persist_result=False,
@@ -66,35 +67,28 @@ def as_task(function: Callable[..., Any], name: str) -> Task[..., Any]:
 
 
 def stage(function: Callable[..., Result], name: str, *arguments: Any) -> Result:
-    """Runs the function as a task. Quoting keeps Prefect from searching large arguments for futures."""
-    return cast(Result, as_task(function, name)(*map(quote, arguments)))
+    return cast(Result, as_task(function, name, *arguments)())
+
+
+def study_task(job: pipeline.Job, machine: Machine) -> Task[..., Any]:
+    return as_task(pipeline.study, f"study {machine.name or machine.step}", job, machine)
+
+
+@contextmanager
+def on_threads(job: pipeline.Job) -> Iterator[Iterator[pipeline.Study]]:
+    with threadpool_limits(1, "blas"), ThreadPoolTaskRunner[Any](max_workers=os.cpu_count()) as runner:
+        futures = [runner.submit(study_task(job, machine), {}) for machine in job.machines]
+        yield (future.result() for future in futures)
 
 
 def survey(plant: Plant, request: Request) -> tuple[pipeline.Job, UnitTable, CausalGraph]:
     """`pipeline.survey`, with a task for each machine."""
     progress("Joining routes and results")
-    job = stage(pipeline.prepare, "prepare", plant, request)
-    with ExitStack() as stack:
-        runner: TaskRunner[Any]
-        if plant.cluster and job.machines:
-            runner = stack.enter_context(dask_runner(plant.cluster))
-            progress("Writing the readings for the workers")
-            jobs = stack.enter_context(jobs_for_workers(job))
-        else:
-            stack.enter_context(threadpool_limits(1, "blas"))
-            runner = stack.enter_context(ThreadPoolTaskRunner(max_workers=os.cpu_count()))
-            jobs = [job] * len(job.machines)
-        futures = [
-            runner.submit(
-                as_task(pipeline.study, f"study {machine.name or machine.step}"),
-                {"job": quote(own), "machine": quote(machine)},
-            )
-            for own, machine in zip(jobs, job.machines, strict=True)
-        ]
-        studies = []
-        for future in futures:
-            studies.append(future.result())
-            progress(f"Studied {len(studies)} of {len(futures)} machines")
+    job, studies = stage(pipeline.prepare, "prepare", plant, request), []
+    with on_cluster(job, study_task) if plant.cluster and job.machines else on_threads(job) as finished:
+        for study in finished:
+            studies.append(study)
+            progress(f"Studied {len(studies)} of {len(job.machines)} machines")
     progress("Building the causal graph")
     return job, *stage(pipeline.combine, "combine", job, studies)
 

@@ -1,0 +1,98 @@
+import io
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import rca.config
+from rca import RcaError
+from rca.cli import app
+from rca.cli.analysis import claim_for_demo
+from rca.nightly import export, night
+
+
+def rca_says(*arguments):
+    return CliRunner(env={"COLUMNS": "200"}).invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory, faulty):
+    path = faulty(tmp_path_factory.mktemp("plant"))
+    night.run(rca.config.load(path), datetime(2026, 3, 8, 3, tzinfo=UTC), lambda *_: True)
+    return path
+
+
+def rows(config, query):
+    return pl.read_csv(io.StringIO(rca_says("sql", config, query))).rows()
+
+
+def test_fixes_and_dismissals_show_in_the_history(config, faulty):
+    assert faulty.cause.factor in rca_says("history", config)
+    rca_says("fix", config, 1, "--date", "2026-03-07", "--note", "[red]new <b>seal")
+    assert "[red]new <b>seal" in rca_says("history", config)
+    assert "new &lt;b&gt;seal" in (config.parent / "reports" / "index.html").read_text(encoding="utf-8")
+    rca_says("dismiss", config, 1, "--reason", "a planned trial")
+    assert "dismissed" in rca_says("history", config)
+    rca_says("dismiss", config, 1, "--undo")
+    assert "dismissed" not in rca_says("history", config)
+    assert rows(config, "SELECT action FROM actions") == [("fix",), ("dismiss",), ("undo",)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fix", 9], "no finding 9"),
+        (["fix", 1, "--date", "2025-01-01"], "Check --date"),
+        (["dismiss", 1], "--reason"),
+        (["analyze", "--where", "product"], "product=hoodie"),
+        (["export", "--out", "units.txt"], ".parquet"),
+        (["sql", "DELETE FROM loads"], "only reads"),
+        (["sql", "SELECT 1; DROP TABLE loads"], "only reads"),
+        (["sql", "COPY loads TO 'loads.csv'"], "only reads"),
+        (["sql", "SELEC 1"], "syntax"),
+    ],
+)
+def test_a_mistake_gets_a_message(config, arguments, message):
+    with pytest.raises(RcaError, match=message):
+        rca_says(arguments[0], config, *arguments[1:])
+
+
+def test_sql_reads_the_store_and_nothing_else(config, faulty):
+    units = pl.read_csv(config.parent / "units.csv")
+    assert rows(config, "SELECT count(*) FROM units WHERE result = 'fail';") == [((units["result"] == "fail").sum(),)]
+    assert rows(config, "SELECT factor, state FROM findings") == [(faulty.cause.factor, "new")]
+    assert rows(
+        config, "SELECT tested, state FROM runs JOIN run_outcomes USING (run) JOIN run_findings USING (run)"
+    ) == [(len(units), "new")]
+    assert rows(config, "SELECT current_setting('autoinstall_known_extensions')") == [(False,)]
+    with pytest.raises(RcaError, match="disabled"):
+        rows(config, f"FROM '{config.parent / 'units.csv'}'")
+
+
+def test_the_export_matches_the_source_files(config, tmp_path, faulty):
+    rca_says("export", config, "--out", tmp_path / "units.parquet", "--since", "2026-03-05")
+    table, cause = pl.read_parquet(tmp_path / "units.parquet").sort("unit"), faulty.cause
+    units = pl.read_csv(config.parent / "units.csv").filter(pl.col("time") >= "2026-03-05").sort("unit")
+    route = pl.read_csv(config.parent / "route.csv").filter(step=cause.step).join(units, on="unit").sort("unit")
+    assert table["result"].to_list() == (units["result"] == "fail").to_list()
+    assert table["product"].to_list() == units["product"].to_list()
+    assert table[f"{cause.step}.machine"].to_list() == route["machine"].to_list()
+    assert table[f"{cause.node}.mean"].count() > 0.99 * len(units)
+
+
+def test_csv_cells_are_not_formulas(tmp_path):
+    export.save(pl.LazyFrame({"=a": ["=1+1", "@x", "-2+cmd", "-1.5", "L-7"], "n": [-1] * 5}), tmp_path / "t.csv")
+    assert pl.read_csv(tmp_path / "t.csv").to_dict(as_series=False) == {
+        "'=a": ["'=1+1", "'@x", "'-2+cmd", "-1.5", "L-7"],
+        "n": [-1] * 5,
+    }
+
+
+def test_the_demo_replaces_only_its_own_files(tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(RcaError, match="would overwrite"):
+        claim_for_demo(tmp_path)
+    first = claim_for_demo(tmp_path / "empty")
+    (tmp_path / "empty" / "report.html").write_text("the demo's")
+    assert claim_for_demo(tmp_path / "empty") == first
