@@ -149,8 +149,8 @@ def test_a_cluster_gives_the_local_findings_though_a_worker_is_killed(
 
     # The first worker to start on a machine's readings leaves a mark, and is killed there.
     (tmp_path / "trap.py").write_text(
-        "import os, signal\nfrom rca.store.sql_snapshot import Snapshot\nread = Snapshot.readings\n"
-        "def readings(*arguments):\n"
+        "import os, signal\nfrom rca.store.sql_snapshot import Snapshot\n"
+        "def readings(*arguments, read=Snapshot.readings):\n"
         f"    try: open({str(tmp_path / 'killed')!r}, 'x').close()\n"
         "    except FileExistsError: return read(*arguments)\n"
         "    os.kill(os.getpid(), signal.SIGKILL)\n"
