@@ -6,7 +6,7 @@ import numpy as np
 
 from rca.effects.sample import Coding, Sample
 from rca.effects.support import line
-from rca.stats.intervals import slope
+from rca.stats.intervals import is_count, slope
 from rca.stats.linear import Partial
 
 
@@ -27,13 +27,17 @@ def dependence(sample: Sample, cause: str, effect: str, given: Iterable[str]) ->
     left, *terms = Partial(blocks, np.ones(len(sample))).residuals(["effect", "cause"], ["given"])
     if left.var() <= 1e-12 * response.var() or np.ptp(response) == 0:
         return 0.0, 1.0
-    spent, p_values, strength = blocks["given"].shape[1] / len(sample), [], 0.0
+    p_values, strength = [], 0.0
     taken: list[np.ndarray] = []
     for term, whole in zip(terms, shapes.T, strict=True):
         for earlier in taken:
             term = term - earlier * (earlier @ term)
         if term.var() > 1e-9 * whole.var() > 0:
             taken.append(term / np.linalg.norm(term))
-            p_values.append(slope(term, left, np.ones(len(term)), spent).p_value(sample.groups))
+            p_values.append(
+                slope(
+                    term, left, np.ones(len(term)), sample.groups, blocks["given"].shape[1], is_count(response)
+                ).p_value()
+            )
             strength += float((taken[-1] @ left) ** 2 / (left @ left))
     return strength, min(min(p_values, default=1) * max(len(p_values), 1), 1.0)

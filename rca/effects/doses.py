@@ -44,7 +44,7 @@ def dose_effect(
         shapes = residuals[: len(direction)].T
         lever = sample.weights * (shapes @ solve((shapes.T * sample.weights) @ shapes, direction))
         error = left - shapes @ least_squares(shapes, left, sample.weights)
-        return sample.estimate(lever @ left, lever * error, lever if lever.any() else sample.weights, terms)
+        return sample.estimate(lever @ left, lever * error, lever, terms, outcome)
 
     straight = change(np.array([per_unit]))
     points = []
@@ -52,16 +52,16 @@ def dose_effect(
         share, usual = sample.weights / sample.weights.sum(), sample.weights @ coding.columns / sample.weights.sum()
         shapes = residuals[:-1].T
         rest = outcome - coding.columns @ least_squares(shapes, left, sample.weights)
-        as_run = sample.estimate(share @ outcome, share * (rest - share @ rest), share)
+        as_run = sample.estimate(share @ outcome, share * (rest - share @ rest), share, 0, outcome)
         low, high = np.quantile(dose.values, [0.025, 0.975])
         for value in np.linspace(low, high, _CURVE_POINTS).tolist():
-            expected = (as_run + change(coding.at(value) - usual)).interval(None)
+            expected = (as_run + change(coding.at(value) - usual)).interval()
             points.append(Dose(value=value, outcome=expected, extrapolated=out_of_reach(dose.values, own, value)))
     spreads = sample.mean(own**2), sample.mean((left - straight.value * own) ** 2)
     return Estimated(
         straight if pair is None else change(coding.at(pair[0]) - coding.at(pair[1])),
         overlap,
         balance(sample, estimand.adjust, correlating(sample, dose.values), correlating(sample, own)),
-        sensitivity(straight.interval(None), *spreads, name, estimand.outcome),
+        sensitivity(straight.interval(), *spreads, name, estimand.outcome),
         tuple(points),
     )

@@ -33,13 +33,12 @@ def instrumented(sample: Sample, estimand: Estimand, pair: tuple[float, float] |
     moved = instruments @ least_squares(instruments, dose, weights)
     terms, strength = blocks["given"].shape[1] + instruments.shape[1], 0.0
     if np.std(moved) > 1e-9 * np.std(treatment.values):
-        first_stage = sample.estimate(1.0, slope(moved, dose, weights).influence, weights * moved, terms)
-        strength = 1 / max(first_stage.error(None)[0] ** 2, 1e-12) / instruments.shape[1]
+        strength = 1 / max(slope(moved, dose, weights, sample.groups, terms).error ** 2, 1e-12) / instruments.shape[1]
     if strength < _WEAK:
         raise NotIdentified(
             f"Weak instrument: {', '.join(estimand.instruments)} moves '{estimand.treatment}' too little (F = "
             f"{strength:.1f}, and {_WEAK} is needed), so an estimate would mislead. Give more units or a stronger one."
         )
     lever = weights * moved / (weights @ (moved * dose))
-    effect = sample.estimate(lever @ outcome, lever * (outcome - (lever @ outcome) * dose), lever, terms)
+    effect = sample.estimate(lever @ outcome, lever * (outcome - (lever @ outcome) * dose), lever, terms, blocks["y"])
     return replace(support, effect=effect * (pair[0] - pair[1] if pair else 1), instrument_strength=strength)

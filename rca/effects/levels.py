@@ -59,9 +59,9 @@ class Levels:
             effect,
             overlap,
             balance(sample, self.estimand.adjust, crude[0] - crude[1], arms[0].weights - arms[1].weights),
-            sensitivity(effect.interval(None), own, left, name, self.estimand.outcome),
+            sensitivity(effect.interval(), own, left, name, self.estimand.outcome),
             tuple(
-                Dose(value=self.names[k], outcome=arm.mean.interval(None), extrapolated=float(target @ self._rare(k)))
+                Dose(value=self.names[k], outcome=arm.mean.interval(), extrapolated=float(target @ self._rare(k)))
                 for k, arm in zip((control, treated), arms[::-1], strict=True)
             ),
         )
@@ -189,7 +189,7 @@ class Levels:
             if treated is not None:
                 influence = influence + self._through_propensity(treated, pull)
         terms = fitted_terms * len(had) // had.sum()
-        return _Arm(self.sample.estimate(centre + correction, influence, weights, terms), weights)
+        return _Arm(self.sample.estimate(centre + correction, influence, weights, terms, self.outcome), weights)
 
     def _score(self, level: int, treated: int | None) -> Floats:
         chance = self.chance(level)

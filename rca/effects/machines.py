@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rca.effects.sample import FEWEST_UNITS, TIME_TERMS
+from rca.effects.sample import FEWEST_UNITS, MOST_LEVERAGE, TIME_TERMS
 from rca.effects.support import LEAST_OWN_VARIATION
 from rca.graph.backdoor import adjustment_set, local_adjustment_set
 from rca.graph.routes import with_routes_held
@@ -16,9 +16,10 @@ from rca.model.graph import CausalGraph
 from rca.model.result import Effect
 from rca.model.table import Column, Response, UnitTable
 from rca.stats.basis import terms
-from rca.stats.intervals import independent_groups, leverage, slope
+from rca.stats.intervals import independent_groups, is_count, slope
 from rca.stats.linear import Partial
 
+_OUTCOME = "\0"  # names of blocks that no node can have start with this
 _MOST_FACTORS = 40  # in a step; past this, a table of them all says nothing that the findings do not
 
 
@@ -109,42 +110,26 @@ class _Study:
             reason = few if len(rows) < 2 * FEWEST_UNITS else "All its tested units have the same result."
             yield from (self._blank(question).model_copy(update={"reason": reason}) for question in questions)
             return
-        table = self.table
-        weights = np.ones(len(rows)) if self.response.weights is None else self.response.weights[rows].astype(float)
-        groups = independent_groups(*(None if v is None else v[rows] for v in (table.batch, table.time)))  # type: ignore[arg-type]
+        batch, time, weights = self.table.batch, self.table.time, self.response.weights
+        weights = np.ones(len(rows)) if weights is None else weights[rows].astype(float)
+        groups = independent_groups(None if batch is None else batch[rows], None if time is None else time[rows])
         causes = [self._cause(question, rows) for question in questions]
         nodes = {node for question in questions for node in question.adjust}
         widest = self._widest_label({n for n in nodes if all(n in q.adjust or q.refusal for q in questions)})
         strata = None if widest is None else self.columns[widest][0].codes[rows] + 1
-        blocks = {node: self._terms(node, rows, step) for node in sorted(nodes - {widest})}
-        blocks |= {f"\0{place}": cause[:, None] for place, cause in enumerate(causes)} | {"\0": outcome[:, None]}
-        partial = Partial(blocks, weights, strata)
-        centred = outcome - np.average(outcome, weights=weights)
+        blocks = {node: self._terms(node, rows, step) for node in sorted(nodes) if node != widest}
+        blocks |= {f"\0{place}": cause[:, None] for place, cause in enumerate(causes)} | {_OUTCOME: outcome[:, None]}
+        fits = _Fits(
+            Partial(blocks, weights, strata),
+            outcome - np.average(outcome, weights=weights),
+            weights,
+            groups if np.any(groups) else None,
+            is_count(outcome),
+            widest,
+            0 if strata is None else len(np.unique(strata)),
+        )
         for place, (question, cause) in enumerate(zip(questions, causes, strict=True)):
-            blank = self._blank(question)
-            used = int(np.count_nonzero(cause))
-            if np.ptp(cause) == 0 or (question.column is None and min(used, len(rows) - used) < FEWEST_UNITS):
-                few = f"It has {used} tested units and its siblings {len(rows) - used}: too few to compare."
-                yield blank.model_copy(update={"reason": "It does not vary." if question.column else few})
-                continue
-            cause = cause - np.average(cause, weights=weights)
-            change = 1.0 if question.column is None else float(f"{cause.std():.2g}")
-            crude = slope(cause, centred, weights).value * change
-            found: dict[str, object] = {"crude": crude, "change": change if question.column else None}
-            given = [node for node in question.adjust if node != widest]
-            own, left = partial.residuals([f"\0{place}", "\0"], given)
-            spent = (partial.width(given) + (0 if strata is None else len(np.unique(strata)))) / len(rows)
-            if reason := question.refusal or _no_overlap(question, own, cause, weights, groups) or "":
-                if reason.startswith("No overlap") and given:
-                    tied = min(given, key=lambda node: np.var(partial.residuals([f"\0{place}"], [node])))
-                    alone = np.var(partial.residuals([f"\0{place}"], [])) < 0.5 * np.var(cause)
-                    reason += f" It goes most closely with '{widest if alone else tied}'."
-                yield blank.model_copy(update=found | {"reason": reason})
-                continue
-            interval = (slope(own, left, weights, spent + leverage(weights * own**2, groups)) * change).interval(groups)
-            yield blank.model_copy(
-                update=found | {"adjusted": interval.estimate, "low": interval.low, "high": interval.high}
-            )
+            yield self._blank(question).model_copy(update=fits.fields(question, f"\0{place}", cause))
 
     def column(self, node: str, step: str | None) -> Column:
         return min(self.columns[node], key=lambda column: column.step != step)
@@ -183,12 +168,46 @@ class _Study:
         return terms(column.values[rows], bool(column.levels), curve if column.origin == "given" else 1)
 
 
-def _no_overlap(question: _Question, own: Floats, cause: Floats, weights: Floats, groups: Ints | None) -> str | None:
-    kept = weights @ own**2 / (weights @ cause**2)
-    if question.column is None and (kept < 5 * LEAST_OWN_VARIATION or own @ own < FEWEST_UNITS / 4):
-        return "No overlap: its siblings get almost no units like its own."
-    if kept < LEAST_OWN_VARIATION:
-        return "No overlap: it hardly varies once its own causes are held."
-    if leverage(weights * own**2, groups) > 0.5:
-        return "The comparison rests on one or two batches or stretches of time."
-    return None
+@dataclass(frozen=True)
+class _Fits:
+    """The regressions on one set of units. `partial` has already subtracted the means of the label `widest`."""
+
+    partial: Partial
+    outcome: Floats  # centred
+    weights: Floats
+    groups: Ints | None
+    counted: bool
+    widest: str | None
+    strata: int
+
+    def fields(self, question: _Question, name: str, cause: Floats) -> dict[str, object]:
+        """Those of an `Effect`, for the cause that `partial` knows by `name`."""
+        weights, used = self.weights, int(np.count_nonzero(cause))
+        if question.column is None and min(used, len(cause) - used) < FEWEST_UNITS:
+            return {"reason": f"It has {used} tested units and its siblings {len(cause) - used}: too few to compare."}
+        if np.ptp(cause) == 0:
+            return {"reason": "It does not vary."}
+        cause = cause - np.average(cause, weights=weights)
+        change = None if question.column is None else float(f"{cause.std():.2g}")
+        spread = float(weights @ cause**2)
+        found = {"crude": float(weights @ (cause * self.outcome)) / spread * (change or 1), "change": change}
+        if question.refusal:
+            return {**found, "reason": question.refusal}
+        given = [node for node in question.adjust if node != self.widest]
+        own, left = self.partial.residuals([name, _OUTCOME], given)
+        kept = weights @ own**2 / spread
+        if question.column is None and (kept < 5 * LEAST_OWN_VARIATION or own @ own < FEWEST_UNITS / 4):
+            return {**found, "reason": f"No overlap: its siblings get few units like its own.{self._tie(name, given)}"}
+        if kept < LEAST_OWN_VARIATION:
+            return {**found, "reason": f"No overlap: it hardly varies by itself.{self._tie(name, given)}"}
+        effect = slope(own, left, weights, self.groups, self.partial.width(given) + self.strata, self.counted)
+        if effect.leverage > MOST_LEVERAGE:
+            return {**found, "reason": "The comparison rests on one or two units, batches or stretches of time."}
+        interval = (effect * (change or 1)).interval()
+        return {**found, "adjusted": interval.estimate, "low": interval.low, "high": interval.high}
+
+    def _tie(self, name: str, given: list[str]) -> str:
+        left = {node: float(np.var(self.partial.residuals([name], [node]))) for node in given}
+        if self.widest:
+            left[self.widest] = float(np.var(self.partial.residuals([name], []))) / 2
+        return f" It goes most closely with '{min(left, key=left.__getitem__)}'." if left else ""

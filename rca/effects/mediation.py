@@ -93,7 +93,7 @@ def mediated(
         return [controlled, both - neither, direct - neither, both - direct]
 
     controlled, total, direct, indirect = (
-        estimate.interval(None) for estimate in from_moments(model.blocks, sample.weights, sample.pieces(), effects)
+        estimate.interval() for estimate in from_moments(model.blocks, sample.weights, sample.pieces(), effects)
     )
     answer = Mediation(estimand=estimand, held_at=mediator.shown(value), controlled_direct=controlled)
     if estimand.after_treatment:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Literal, get_args
 
 import networkx as nx
@@ -72,7 +72,10 @@ def answer(
     sample, pair = _compared(sample, question, estimand)
     method = _method(question, estimand)
     estimator = _estimator(sample, question, estimand, method)
-    found, treatment = estimator(pair), sample[t]
+    treatment = sample[t]
+    if len(treatment.levels) > 2 and question.treated is None and question.control is None:
+        pair = _comparable(t, treatment, estimator)
+    found = estimator(pair)
     if sample.groups is not None and sample.groups.max() < 9:
         notes.append(
             f"There are only {sample.groups.max() + 1} batches or stretches of time, so the interval is rough."
@@ -82,7 +85,7 @@ def answer(
     levels, curve = _each_level(treatment, pair, estimator) if len(treatment.levels) > 2 else ((), found.curve)
     rise = float(f"{treatment.values.std():.1g}") if question.usual_rise and pair is None else 1.0
     return EffectAnswer(
-        **(found.effect * rise).interval(None).model_dump(),
+        **(found.effect * rise).interval().model_dump(),
         estimand=estimand,
         method=method,
         among="treated" if question.among == "treated" else "all",
@@ -200,6 +203,21 @@ def _estimator(
     return estimate
 
 
+def _comparable(name: str, treatment: Variable, estimator: Callable[[Pair], Estimated]) -> Pair:
+    """The first two levels that the data can compare."""
+    refusals = []
+    for control, treated in combinations(range(len(treatment.levels)), 2):
+        try:
+            estimator((treated, control))
+            return treated, control
+        except NotIdentified as error:
+            refusals.append(str(error))
+    raise NotIdentified(
+        f"No two values of '{name}' can be compared. {max(refusals, key=refusals.count)} "
+        "Name one as treated, to compare it with all the others."
+    )
+
+
 def _each_level(
     treatment: Variable, pair: Pair, estimator: Callable[[Pair], Estimated]
 ) -> tuple[tuple[Part, ...], tuple[Dose, ...]]:
@@ -214,7 +232,7 @@ def _each_level(
             except NotIdentified as error:
                 parts.append(Part(name=name, units=units, reason=str(error)))
                 continue
-            parts.append(Part(name=name, units=units, effect=found.effect.interval(None)))
+            parts.append(Part(name=name, units=units, effect=found.effect.interval()))
             doses |= {dose.value: dose for dose in found.curve}
     return tuple(parts), tuple(doses[name] for name in treatment.levels if name in doses)
 
@@ -238,7 +256,7 @@ def _each_group(
             if len(group) < 2 * FEWEST_UNITS:
                 raise NotIdentified(f"A comparison needs at least {2 * FEWEST_UNITS} units.")
             found = _estimator(group, replace(question, curve=False), estimand, method)(pair)
-            parts.append(Part(name=name, units=len(group), effect=(found.effect * rise).interval(None)))
+            parts.append(Part(name=name, units=len(group), effect=(found.effect * rise).interval()))
         except (NotIdentified, DataError) as error:
             parts.append(Part(name=name, units=len(group), reason=str(error)))
     return tuple(parts)

@@ -8,11 +8,12 @@ import numpy as np
 from rca.model.arrays import Floats, Ints, Mask
 from rca.model.errors import DataError, NotIdentified, did_you_mean
 from rca.stats.basis import indicators, spline, terms
-from rca.stats.intervals import Estimate, independent_groups, leverage
+from rca.stats.intervals import Estimate, independent_groups, is_count
 from rca.stats.learner import Learner
 
 FEWEST_UNITS = 10
 TIME_TERMS = 7
+MOST_LEVERAGE = 0.5
 _MOST_TERMS = 1000
 _FOLDS, _PIECES = 10, 60
 
@@ -155,16 +156,15 @@ class Sample:
         groups = np.arange(len(self)) if self.groups is None else self.groups
         return np.asarray(np.random.default_rng(0).permutation(groups.max() + 1)[groups] % most)
 
-    def estimate(self, value: float, influence: Floats, lever: Floats, terms: int = 0) -> Estimate:
-        """From each unit's influence. `lever` is the weight of its outcome in the value, fitted with `terms`."""
-        share = leverage(lever**2, self.groups)
-        if share > 0.5:
+    def estimate(self, value: float, influence: Floats, lever: Floats, terms: int, outcome: Floats) -> Estimate:
+        """See `Estimate.of`."""
+        return self.trusted(Estimate.of(value, influence, lever, self.groups, terms, is_count(outcome)))
+
+    def trusted(self, estimate: Estimate) -> Estimate:
+        if estimate.leverage > MOST_LEVERAGE:
             what = "units" if self.groups is None else "batches or stretches of time"
-            raise NotIdentified(
-                f"The comparison rests on one or two {what}, whose own ups and downs it cannot rule out."
-            )
-        pooled = influence if self.groups is None else np.bincount(self.groups, influence)
-        return Estimate(float(value), np.asarray(pooled, float), share + terms / len(self))
+            raise NotIdentified(f"The comparison rests on one or two {what}, which may differ for other reasons.")
+        return estimate
 
     def mean(self, values: Floats) -> float:
         return float(self.weights @ values / self.weights.sum())

@@ -73,7 +73,7 @@ def intervene(
     shifts = []
     for node, level, change in zip(shown, estimates[::2], estimates[1::2], strict=True):
         seen, as_run = sample[node].values, sample.mean(sample[node].values)
-        expected, difference = level.interval(None), change.interval(None)
+        expected, difference = level.interval(), change.interval()
         expected = expected.model_copy(update={k: float(np.clip(v, seen.min(), seen.max())) for k, v in expected})
         bounds = seen.min() - as_run, seen.max() - as_run
         difference = difference.model_copy(update={k: float(np.clip(v, *bounds)) for k, v in difference})

@@ -11,7 +11,7 @@ from rca.model.arrays import Floats
 from rca.model.errors import NotIdentified
 from rca.model.result import Interval
 from rca.stats.basis import standardised
-from rca.stats.intervals import Estimate, slope
+from rca.stats.intervals import Estimate, is_count, slope
 from rca.stats.linear import Partial
 
 LEAST_OWN_VARIATION = 0.001
@@ -106,14 +106,13 @@ def link(sample: Sample, cause: str, outcome: str, given: Iterable[str]) -> Esti
     partial = Partial({"cause": values[:, None], "outcome": response[:, None], "given": covariates}, sample.weights)
     own, left = partial.residuals(["cause", "outcome"], ["given"])
     overlap = dose_overlap(sample, cause, values, own, [float(np.quantile(values, 0.5, method="nearest"))])
-    found = slope(own, left, sample.weights)
-    effect = sample.estimate(found.value, found.influence, sample.weights * own, covariates.shape[1])
-    spreads = sample.mean(own**2), sample.mean((left - found.value * own) ** 2)
+    effect = sample.trusted(slope(own, left, sample.weights, sample.groups, covariates.shape[1], is_count(response)))
+    spreads = sample.mean(own**2), sample.mean((left - effect.value * own) ** 2)
     return Estimated(
         effect,
         overlap,
         balance(sample, given, correlating(sample, values), correlating(sample, own)),
-        sensitivity(effect.interval(None), *spreads, cause, outcome),
+        sensitivity(effect.interval(), *spreads, cause, outcome),
     )
 
 

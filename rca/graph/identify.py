@@ -103,6 +103,8 @@ class _Question:
         )
 
     def backdoor(self) -> Estimand | None:
+        if nx.has_path(self.dag, self.y, self.t):
+            return None
         try:
             adjust = adjustment_set(self.dag, self.t, self.y, self.seen, self.prefer)
         except NotIdentified:
@@ -222,7 +224,10 @@ def identify_mediation(
                 treatment=t,
                 outcome=y,
                 formula=f"{target} = {_averaged(formula, adjust)}",
-                assumptions=(f"{t}, {m} and {y} have no common causes but those adjusted for.",),
+                assumptions=(
+                    f"{t}, {m} and {y} have no common causes but those adjusted for.",
+                    f"{m} is measured well. Noise in it moves part of the indirect effect into the direct one.",
+                ),
                 adjust=tuple(sorted(adjust)),
                 mediators=(m,),
                 after_treatment=tuple(sorted(later)),

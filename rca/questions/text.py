@@ -113,7 +113,10 @@ class _Writer:
             ),
             ("Formula", estimand.formula),
             ("", split and split.estimand.formula),
-            *zip(("Assumes", "", ""), estimand.assumptions, strict=False),
+            *(
+                ("Assumes" * (k == 0), a)
+                for k, a in enumerate(estimand.assumptions + (split.estimand.assumptions if split else ()))
+            ),
             ("Instrument", strength and f"F = {number(strength)} in the first stage"),
             ("Overlap", answer.overlap and answer.overlap.text),
             ("Balance", answer.balance and f"before → after adjustment: {', '.join(worst)}"),

@@ -23,55 +23,78 @@ def independent_groups(batch: Ints | None, time: Floats | None) -> Ints | None:
     return np.unique(stretch, return_inverse=True)[1]
 
 
-def leverage(mass: Floats, groups: Ints | None) -> float:
-    """One over the number of independent groups that carry the units' `mass`, in effect."""
-    shares = mass if groups is None else np.bincount(groups, mass)
-    return float(shares @ shares / shares.sum() ** 2)
+def leverage(lever: Floats, groups: Ints | None) -> float:
+    """One over the number of independent groups that a weighted sum of the units rests on, in effect."""
+    shares = lever**2 if groups is None else np.bincount(groups, lever**2)
+    return float(shares @ shares / shares.sum() ** 2) if shares.any() else 0.0
+
+
+def is_count(values: Floats) -> bool:
+    """Whether these are pass/fail results, or counts that are mostly 0."""
+    return bool(values.min() == 0 and (values == values.round()).all() and (values.max() == 1 or values.mean() < 1))
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value whose sampling error is, to first order, the sum of `influence` over the units.
-
-    `spent` is the share of the groups' freedom that the fit used up, which hides that share of the variance.
-    """
+    """A value whose sampling error is, to first order, the sum of `influence` over independent pieces of the data."""
 
     value: float
     influence: Floats
-    spent: float = 0.0
+    leverage: float = 0.0  # limits the degrees of freedom
+    unseen: float = 0.0  # variance that the residuals cannot show
+
+    @classmethod
+    def of(
+        cls, value: float, influence: Floats, lever: Floats, groups: Ints | None, terms: int = 0, counted: bool = False
+    ) -> "Estimate":
+        """From each unit's influence, where `lever` is the weight of its outcome in the value.
+
+        The fit hides part of the variance: that of its `terms`, and that of the groups it leans on. Where outcomes
+        are `counted`, one more defect is allowed for, so that a few units without any do not look certain.
+        """
+        share = leverage(lever, groups)
+        pooled = influence if groups is None else np.bincount(groups, influence)
+        shown = max(1 - share - terms / len(lever), 0.1)
+        unseen = float((lever**4).sum() / (lever @ lever)) if counted and lever.any() else 0.0
+        return cls(float(value), np.asarray(pooled / np.sqrt(shown)), share, unseen)
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value + other.value, self.influence + other.influence, max(self.spent, other.spent))
+        influence, share = self.influence + other.influence, max(self.leverage, other.leverage)
+        return Estimate(self.value + other.value, influence, share, self.unseen + other.unseen)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + other * -1.0
 
     def __mul__(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.influence * factor, self.spent)
+        return Estimate(self.value * factor, self.influence * factor, self.leverage, self.unseen * factor**2)
 
-    def error(self, groups: Ints | None) -> tuple[float, float]:
-        """The cluster-robust standard error, and Satterthwaite's degrees of freedom for it."""
-        squares = (self.influence if groups is None else np.bincount(groups, self.influence)) ** 2
-        count, total = len(squares), float(squares.sum())
-        if count < 2 or total == 0:
-            return float(np.linalg.norm(self.influence)), 1.0
-        unevenness = float(((squares / total) ** 2).sum()) - 1 / count
-        freedom = min(count - 1, 2 / max(unevenness, 1e-12))
-        return float(np.sqrt(total * count / (count - 1) / (1 - min(self.spent, 0.9)))), freedom
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(self.influence @ self.influence + self.unseen))
 
-    def interval(self, groups: Ints | None) -> Interval:
-        error, freedom = self.error(groups)
-        margin = error * float(stdtrit(freedom, 0.975))
+    @property
+    def freedom(self) -> float:
+        """Satterthwaite's degrees of freedom for the error."""
+        squares = self.influence**2
+        unevenness = float(((squares / (squares.sum() or 1)) ** 2).sum()) - 1 / len(squares)
+        return max(min(len(squares) - 1, 2 / max(unevenness, 1e-12), 1 / max(self.leverage, 1e-12) - 1), 1)
+
+    def interval(self, groups: Ints | None = None) -> Interval:
+        """`groups` merges pieces that are not independent."""
+        if groups is not None:
+            return Estimate.of(self.value, self.influence, np.ones(len(groups)), groups).interval()
+        margin = self.error * float(stdtrit(self.freedom, 0.975))
         return Interval(estimate=self.value, low=self.value - margin, high=self.value + margin)
 
-    def p_value(self, groups: Ints | None) -> float:
+    def p_value(self) -> float:
         """Against a true value of 0."""
-        error, freedom = self.error(groups)
-        return float(2 * stdtr(freedom, -abs(self.value) / error)) if error else float(self.value == 0)
+        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error)) if self.error else float(self.value == 0)
 
 
-def slope(cause: Floats, response: Floats, weights: Floats, spent: float = 0.0) -> Estimate:
+def slope(
+    cause: Floats, response: Floats, weights: Floats, groups: Ints | None = None, terms: int = 0, counted: bool = False
+) -> Estimate:
     """The slope between two residuals: by Frisch and Waugh, the coefficient in the full regression."""
     lever = weights * cause / (weights @ cause**2)
     value = float(lever @ response)
-    return Estimate(value, lever * (response - value * cause), spent)
+    return Estimate.of(value, lever * (response - value * cause), lever, groups, terms, counted)

@@ -135,7 +135,7 @@ class Learner:
         return found
 
     def _waves(self, variable: int, rows: Ints, count: int | None = None) -> Floats:
-        return self._tables[variable][:count].take(self._bins[variable, rows], axis=1)
+        return np.asarray(self._tables[variable][:count].take(self._bins[variable, rows], axis=1))
 
     def _curve(self, variable: int, rows: Ints) -> Floats:
         return np.vstack([self._product((variable, variable), rows) - 1, self._waves(variable, rows)])

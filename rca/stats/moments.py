@@ -14,7 +14,7 @@ def jackknife(parts: Floats, statistic: Callable[[Floats], Sequence[float]]) -> 
     """Estimates from sums over independent pieces of the data (the first axis), leaving out one at a time."""
     total = parts.sum(axis=0)
     without = np.array([statistic(total - part) for part in parts])
-    influence = (without.mean(axis=0) - without) * (len(parts) - 1) / len(parts)
+    influence = (without.mean(axis=0) - without) * np.sqrt((len(parts) - 1) / len(parts))
     return [Estimate(float(value), column) for value, column in zip(statistic(total), influence.T, strict=True)]
 
 

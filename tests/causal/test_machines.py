@@ -89,6 +89,20 @@ def test_no_estimate_without_overlap_or_identification():
     assert found["a-0", "heat"].crude > 0.5
 
 
+def test_a_few_units_without_a_defect_prove_nothing():
+    at = (np.arange(4000) < 30).astype(int)
+    effect = effects({"a": at}, [], (np.arange(4000) % 40 == 39))["a-1", "machine"]
+    assert effect.low < effect.adjusted < 0 < effect.high
+
+
+def test_a_symptom_stays_clear_where_its_cause_has_gaps():
+    rng = np.random.default_rng(4)
+    heat, fan, y = (base := rng.normal(size=4000)), base + rng.normal(size=4000), base + rng.normal(size=4000)
+    columns = [signal("a", "heat", np.where(rng.random(4000) < 0.3, np.nan, heat)), signal("a", "fan", fan)]
+    effect = effects({"a": np.zeros(4000, int)}, columns, y, [("a.heat", "a.fan")])["a-0", "fan"]
+    assert effect.low < 0 < effect.high
+
+
 def test_only_the_windows_tested_units_count():
     rng = np.random.default_rng(3)
     at, late = rng.integers(2, size=1000), np.arange(1000) >= 500

@@ -1,0 +1,148 @@
+import json
+import re
+import shlex
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import networkx as nx
+import numpy as np
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import rca
+import rca.config
+from rca.cli import app
+from rca.questions.effect import effect, what_if
+from rca.questions.knowledge import graph
+from rca.questions.survey import Survey
+from rca.questions.text import text
+from rca.questions.unit import explain
+from rca.simulate import tshirts
+
+PAGE = Path(__file__).parents[2] / "docs" / "questions.md"
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    return Survey.of(rca.config.load(tshirts.write(tmp_path_factory.mktemp("demo"))))
+
+
+def table_plant(folder, columns, **config):
+    pl.DataFrame(columns).write_csv(folder / "units.csv")
+    steps = [{"name": "s", "factors": [name for name in columns if name != "y"]}]
+    base = {"name": 'a "line"', "sources": [{"kind": "units", "files": "units.csv"}], "steps": steps}
+    (folder / "plant.yaml").write_text(json.dumps(base | {"outcomes": [{"name": "y", "worse": "higher"}]} | config))
+    return Survey.of(rca.config.load(folder / "plant.yaml"))
+
+
+def test_the_pages_commands_say_what_it_shows(tmp_path):
+    def wording(lines):
+        """Figures move a little with any change to the simulator."""
+        return [re.sub(r"\s+", " ", re.sub(r"[+−-]?\d[\d.,:]*", "#", line)).strip() for line in lines.splitlines()]
+
+    config = tshirts.write(tmp_path)
+    blocks = re.findall(r"```(console|yaml)\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+    assert len(blocks) > 6
+    for kind, block in blocks[:-1]:
+        if kind == "yaml":
+            config.write_text(config.read_text(encoding="utf-8") + block, encoding="utf-8")
+            continue
+        command, shown = block.split("\n", 1)
+        with chdir(tmp_path):
+            result = CliRunner().invoke(app, shlex.split(command)[2:])
+        said = f"rca: {result.exception}" if isinstance(result.exception, rca.RcaError) else result.stdout
+        assert set(wording(shown)) - {"..."} <= set(wording(said)), command
+
+
+def test_demo_effects(demo):
+    worker, fan, heater = (effect(demo, of) for of in ("sew-3", "fan_speed", "heater_power"))
+    assert worker.low < 0 < worker.high < worker.crude and "product" in worker.estimand.adjust
+    assert fan.crude < fan.low < 0 < fan.high
+    assert heater.high < 0 and not {"cure.oven_temperature", "cure.fan_speed"} & set(heater.estimand.adjust)
+
+
+def test_what_if_gives_the_rate_before_the_fault(demo):
+    healthy = np.nanmean(demo.table.responses[0].values[:4000])
+    for settings in ({"heater_power": 18}, {"cure.machine": "cure-1", "pressure": "3.2"}):
+        outcome = what_if(demo, settings).outcome
+        # Not exactly: a fixed heater also loses its normal variation, and the early rate has its own error.
+        assert outcome.expected.estimate == pytest.approx(healthy, abs=0.01) and outcome.change.high < 0
+
+
+def test_explain_blames_only_the_units_that_the_fault_touched(demo):
+    table, oven = demo.table, demo.table.stays["cure"].machine
+    failed, cold = table.responses[0].values == 1, np.nan_to_num(table.column("cure.oven_temperature").values, nan=999)
+    hit = explain(demo, table.units[np.where(failed & (oven == 1), cold, 999).argmin()]).outcomes[0]
+    assert hit.failed and hit.causes[0].finding.factor == "heater_power" and hit.causes[0].necessity > 0.7
+    spared = explain(demo, table.units[np.flatnonzero(failed & (oven == 0))[-1]])
+    assert not spared.outcomes[0].causes and "No known cause" in text(demo, spared)
+    assert [visit.step for visit in spared.route] == [None, "cut", "dye", "sew", "print", "cure"]
+
+
+def test_true_knowledge_passes(demo):
+    causes = tuple((link.cause, link.effect) for link in tshirts.LINKS)
+    never = (("print.pressure", "print.ink_viscosity"), ("cure.fan_speed", "result"))
+    knowledge = demo.job.plant.knowledge.model_copy(update={"causes": causes, "never": never})
+    claims = graph(Survey.of(demo.job.plant.model_copy(update={"knowledge": knowledge}))).claims
+    assert len(claims) > 20 and all(claim.holds for claim in claims)
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda s: effect(s, "presure"), "Did you mean 'print.pressure'"),
+        (lambda s: effect(s, "wait"), "Give the step too"),
+        (lambda s: effect(s, "pressure", on="product"), "holds labels"),
+        (lambda s: effect(s, "heater_power", by="fan_speed"), "Berkson"),
+        (lambda s: effect(s, "pressure", through="fan_speed"), "nothing passes through"),
+        (lambda s: what_if(s, {"pressure": "high"}), "not a number"),
+        (lambda s: what_if(s, {"pressure": "inf"}), "outside what has been run"),
+        (lambda s: what_if(s, {"cure.machine": "cure-9"}), "No unit has"),
+        (lambda s: what_if(s, {"fan_speed": 1400}, on="heater_power"), "no path"),
+        (lambda s: explain(s, "S1000000"), "Did you mean 'S10000"),
+        (lambda s: effect(replace(s, table=replace(s.table, responses=())), "pressure"), "--on"),
+    ],
+)
+def test_mistakes_are_named(demo, ask, message):
+    with pytest.raises(rca.RcaError, match=message):
+        ask(demo)
+
+
+def test_what_if_follows_a_chain_with_a_bend(tmp_path):
+    a, b, c, noise = np.random.default_rng(0).normal(size=(4, 6000))
+    b, c = a + b, a + b + c / 2
+    knowledge = {"causes": [["s.a", "s.b"], ["s.b", "s.c"]]}
+    survey = table_plant(tmp_path, {"a": a, "b": b, "c": c, "y": c**2 + 2 * a + noise}, knowledge=knowledge)
+    for settings, truth in (({"b": 1}, 1.25), ({"b": 1, "a": -1}, -0.75)):
+        answer = what_if(survey, settings)
+        assert answer.outcome.expected.estimate == pytest.approx(truth, abs=0.15)
+        assert answer.along_the_way[0].expected.estimate == pytest.approx(1, abs=0.05)
+
+
+def test_declared_hidden_cause(tmp_path):
+    wear, a, b, noise = np.random.default_rng(0).normal(size=(4, 6000))
+    columns = {"a": a + wear, "b": a + wear + b, "y": a + wear + b + 3 * wear + noise}
+    knowledge = {"hidden": ["wear"], "causes": [["wear", "s.a"], ["wear", "y"], ["s.a", "s.b"]]}
+    survey = table_plant(tmp_path, columns, knowledge=knowledge)
+    with pytest.raises(rca.NotIdentified, match="Measure 'wear'"):
+        effect(survey, "a")
+    with pytest.raises(rca.NotIdentified, match="hidden cause"):
+        what_if(survey, {"a": 1})
+    survey = table_plant(tmp_path, columns, knowledge=knowledge | {"never": [["s.a", "y"]]})
+    found = effect(survey, "a")
+    assert found.method == "front_door" and found.estimate / found.rise == pytest.approx(1, abs=0.1)
+    assert what_if(survey, {"a": 1}).outcome.expected.estimate == pytest.approx(1, abs=0.15)
+    assert [claim.holds for claim in graph(survey).claims] == [None, None, True, None]
+
+
+def test_files_keep_odd_names_as_text(tmp_path):
+    a, b, y = np.random.default_rng(0).normal(size=(3, 500))
+    odd = '<b>"ü\\'
+    survey = table_plant(tmp_path, {odd: a, "b": a + b, "y": y}, knowledge={"causes": [[f"s.{odd}", "s.b"]]})
+    svg, dot, gml = graph(survey, tmp_path / "out").files
+    assert odd in "".join(ElementTree.parse(svg).getroot().itertext())
+    assert '"s.<b>\\"ü\\\\" -> "s.b"' in dot.read_text(encoding="utf-8")
+    assert nx.read_gml(gml).edges[f"s.{odd}", "s.b"]["method"] == "declared"
