@@ -47,7 +47,7 @@ def on_cluster(job: Job, task_for: Callable[[Job, Machine], Task[..., Any]]) -> 
             client = runner.client
         except (OSError, ValueError) as error:
             raise ConfigError(
-                f"cluster: no Dask scheduler answers at {address}. Start it, or remove `cluster` to run on this machine."
+                f"cluster: no Dask scheduler answers at {address}. Start it, or remove `cluster` to run here."
             ) from error
         client.register_plugin(Setup())
         with shared_snapshots(job.store, job.plant.path.parent, groups, job.frame.since, job.frame.until) as snapshots:

@@ -22,6 +22,7 @@ from prefect.runner import Runner
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
+from flows import questions
 from flows.analysis import analyze
 from flows.nightly import nightly
 from flows.notify import load_block
@@ -32,6 +33,7 @@ from rca.model.plant import Plant
 
 DEFAULT_SCHEDULE = "30 2 * * *"
 RUNS_AT_ONCE = 4
+AD_HOC: tuple[Flow[..., Any], ...] = (analyze, questions.effect, questions.what_if, questions.explain, questions.graph)
 
 
 def serve(plants: Sequence[Plant], port: int | None, say: Callable[[str], None]) -> None:
@@ -88,7 +90,8 @@ def deployments(plant: Plant, name: str) -> Iterator[RunnerDeployment]:
         raise ConfigError(
             f"{plant.path}: schedule: '{plant.schedule}' is not a cron line. For 02:30 each night, write '30 2 * * *'."
         ) from error
-    yield of(analyze, {})
+    for flow in AD_HOC:
+        yield of(flow, {})
 
 
 def catch_up(deployment: UUID) -> bool:

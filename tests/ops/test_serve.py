@@ -10,6 +10,7 @@ import threading
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from textwrap import dedent
 from types import SimpleNamespace
 
 import httpx
@@ -110,6 +111,13 @@ def test_an_ad_hoc_run_honours_its_parameters_and_leaves_no_trace(served, eventu
     assert findings(expected)[0][0]["tested"] < 3000
     assert "cause" in summary_of(served, run)
     assert not actions.remembered(rca.config.load(served.line)).tracked and not receiver.received
+
+
+def test_a_question_gets_the_answer_that_its_command_gives(served, eventually, command, faulty):
+    run = deploy(served, eventually, "effect/line-2", f"of={faulty.cause.machine}")
+    assert run["state_type"] == "COMPLETED", run
+    answer = dedent(summary_of(served, run)).strip()
+    assert faulty.cause.machine in answer and answer in command("effect", served.line, "--of", faulty.cause.machine)
 
 
 def test_a_night_notifies_of_a_cause_and_of_stale_data(served, eventually, receiver, faulty):
