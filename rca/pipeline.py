@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 
 import rca.config
 from rca.diagnose import diagnosis
+from rca.diagnose.continuous import diagnose_slices
+from rca.discover.continuous import discover_in_panel
 from rca.discover.digest import Digest, digest
 from rca.discover.plant import discover
 from rca.effects.machines import machine_effects
@@ -36,6 +38,7 @@ from rca.segment.cut import Cut, cut, summarise
 from rca.segment.frame import Frame, frame
 from rca.segment.gaps import with_gaps
 from rca.segment.grid import grid
+from rca.segment.slices import Slices, slices
 from rca.store import Store
 
 __all__ = ["analyze", "combine", "conclude", "diagnose", "explain", "ingest", "prepare", "publish", "study", "survey"]
@@ -74,18 +77,22 @@ def _one_blas_thread() -> threadpool_limits:
 
 def prepare(plant: Plant, request: Request) -> Job:
     store = Store(plant.store)
-    return Job(plant, request, store, frame(plant, store, request))
+    return Job(plant, request, store, (slices if plant.kind == "continuous" else frame)(plant, store, request))
 
 
 def study(job: Job, machine: Machine) -> Study:
     tags = [*machine.tags.values(), *job.frame.ambient.values()]
     readings = job.store.readings(tags, job.frame.since, job.frame.until)
-    return Study(cut(job.frame, machine, readings), digest(grid(machine, job.frame.ambient, readings)))
+    # Slices have all their signals on one clock already, and are digested together.
+    digests = [] if isinstance(job.frame, Slices) else digest(grid(machine, job.frame.ambient, readings))
+    return Study(cut(job.frame, machine, readings), digests)
 
 
 def combine(job: Job, studies: Sequence[Study]) -> tuple[UnitTable, CausalGraph]:
     table = assemble(job.frame, [one.cut for one in studies])
     with _one_blas_thread():
+        if isinstance(job.frame, Slices):
+            return table, discover_in_panel(job.frame.plant, table, job.frame.panel)
         return table, discover(job.plant, table, [d for one in studies for d in one.digests])
 
 
@@ -113,7 +120,10 @@ def _recut(job: Job, table: UnitTable, column: Column, delay: float) -> Floats:
 
 def diagnose(job: Job, table: UnitTable, graph: CausalGraph) -> tuple[Explained, ...]:
     with _one_blas_thread():
-        return diagnosis.diagnose(table, graph, job.plant.false_alarm_rate, partial(_recut, job, table))
+        alpha, recut = job.plant.false_alarm_rate, partial(_recut, job, table)
+        if isinstance(frame := job.frame, Slices):
+            return diagnose_slices(frame.plant, table, frame.panel, frame.delays, graph, alpha, recut)
+        return diagnosis.diagnose(table, graph, alpha, recut)
 
 
 def conclude(job: Job, table: UnitTable, graph: CausalGraph, explained: Sequence[Explained] | None = None) -> RunResult:
@@ -136,7 +146,7 @@ def conclude(job: Job, table: UnitTable, graph: CausalGraph, explained: Sequence
         left_out=table.left_out,
         notes=table.notes,
     )
-    return gather(result, job.plant, table, graph, explained)
+    return gather(result, job.plant, table, graph, explained, job.store.events())
 
 
 def explain(plant: Plant, request: Request, progress: Progress = _quiet) -> RunResult:

@@ -62,6 +62,7 @@ class Finding(Candidate):
     limit: Limit | None = None  # of the root
     only_with: Candidate | None = None  # the harm needs this too: another machine, or one product
     twins: tuple[Candidate, ...] = ()
+    holds: str | None = None  # it is a controller's output, and the disturbance acts on this measurement
     adjusted_for: tuple[str, ...] = ()
     challenges: tuple[Challenge, ...] = ()
 
@@ -103,6 +104,25 @@ class LeftOut(Record):
     reason: str
 
 
+class Delay(Record):
+    """How long material takes from a step to the outcome. An `unknown` delay is that of the following step, or 0."""
+
+    step: str
+    seconds: float
+    source: Literal["config", "estimated", "unknown"]
+
+
+class Happening(Record):
+    """One entry in the order of events of a plant without serial numbers."""
+
+    node: str
+    role: Literal["cause", "suspect", "symptom", "outcome"]
+    onset: AwareDatetime | None
+    what: str = ""  # such as `rose`, or `stayed off`
+    against: str | None = None  # the signal that it disagreed with
+    follows: str | None = None
+
+
 class Diagnosis(Record):
     """One outcome explained. Losses are defective units, or for `mean` the shift of the outcome's mean."""
 
@@ -116,4 +136,6 @@ class Diagnosis(Record):
     findings: tuple[Finding, ...] = ()
     cleared: tuple[Cleared, ...] = ()
     effects: tuple[Effect, ...] = ()
+    delays: tuple[Delay, ...] = ()
+    sequence: tuple[Happening, ...] = ()  # in order of onset
     note: str | None = None  # why nothing could be said, where that is so

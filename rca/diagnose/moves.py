@@ -1,0 +1,181 @@
+"""Which varying signals left their normal behaviour, and which of them only followed their causes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import networkx as nx
+import numpy as np
+
+from rca.model.arrays import Floats, Ints, Mask
+from rca.model.panel import Panel
+from rca.model.result import Pattern
+from rca.stats.linear import least_squares
+from rca.stats.surprise import LEAD_IN, LEAST_NORMAL, Memory, Surprise, earlier, surprise
+
+_STIRRED = 0.2  # p-value; too weak to report, yet enough to have pushed a sharper sensor
+_TRAILS = (4, 16, 64)  # ticks whose average stands for a slow response
+_MOST_PARENTS = 6
+_GAIN = 3.0  # noise in a cause's sensor makes its fitted effect too small, by up to this factor
+_OWN_SHARE = 0.3
+_EARLY_NOISE = 4.0
+
+
+@dataclass(frozen=True)
+class Move:
+    """A signal's departure. Times are in seconds; it had begun by `latest`."""
+
+    node: str
+    p_value: float
+    pattern: Pattern
+    onset: float
+    earliest: float
+    latest: float
+    ended: float | None
+    witnessed: bool  # False if it was off from the start of a recording
+    what: str
+    z: float  # how far it moved, in standard deviations of normal running
+    tick: int  # of the onset, counted in the window
+    news: Floats  # the squared innovations, at each tick of the window
+    follows: tuple[str, ...] = ()  # the causes that account for it, the main one first
+    cleared: bool = False  # they do so even by their effects as fitted, with no allowance for noisy sensors
+
+
+@dataclass(frozen=True)
+class _Regression:
+    """A signal on its causes' features, both whitened by the signal's memory. `usual` and `now` are ticks."""
+
+    news: Floats
+    features: Floats
+    white: Floats
+    starts: Ints  # of each cause's features
+    usual: Ints
+    now: Ints
+
+    def weights(self, ticks: Ints) -> Floats:
+        return least_squares(self.white[:, ticks].T, self.news[ticks])
+
+
+def moves(panel: Panel, nodes: Iterable[str], links: "nx.DiGraph[str]", alpha: float) -> dict[str, Move]:
+    """The signals that stirred. P-values allow for all that were searched. `links` carry a `lag` in seconds."""
+    nodes, rows = list(nodes), panel.rows
+    level = alpha / max(2 * len(nodes), 1)
+
+    def assess(node: str, values: Floats) -> Move | None:
+        normal = _normal(panel, values)
+        found = surprise(values, normal, panel.stretch, level)
+        if found is None or found.p_value >= _STIRRED:
+            return None
+        news = Memory.of(values, normal, panel.stretch).innovations(values, normal)
+        return _move(panel, node, found, (values - np.nanmean(values[normal])) / (np.nanstd(values[normal]) or 1.0), np.nan_to_num(news[~panel.normal]) ** 2, 2 * len(nodes))
+
+    stirred = {node: move for node in nodes if (move := assess(node, panel.values[rows[node]]))}
+    result = dict(stirred)
+    for node in nodes:
+        own, values = stirred.get(node), panel.values[rows[node]]
+        lags = {cause: lag for cause, lag in _causes(links, node).items() if cause in rows}
+        pushed_by = [c for c in lags if c in stirred and (own is None or stirred[c].earliest <= own.latest)]
+        if own and pushed_by:
+            pushed_by = sorted(pushed_by, key=lambda cause: -stirred[cause].news.sum())[:_MOST_PARENTS]
+            result[node] = _followed(panel, own, {cause: lags[cause] for cause in pushed_by})
+        elif not pushed_by and not (own and own.p_value < alpha):
+            # A signal may keep to its usual range and yet stop answering to its causes.
+            direct = dict([(c, lag) for c, lag in lags.items() if links.has_edge(c, node)][:_MOST_PARENTS])
+            rest = _unexplained(panel, values, direct) if direct else None
+            if rest is not None and (move := assess(node, rest)) and move.p_value < alpha:
+                result[node] = move
+    return result
+
+
+def _move(panel: Panel, node: str, found: Surprise, z: Floats, news: Floats, tests: int) -> Move:
+    start, earliest, latest = (float(panel.time[tick]) for tick in (found.start, found.earliest, found.latest))
+    ended = None if found.end is None else float(panel.time[found.end]) + panel.period
+    pattern: Pattern = "episode" if ended else found.kind
+    moved = z[found.start : found.end]
+    what = "became unsteady" if found.kind == "spread" else "rose" if np.nanmean(moved) > 0 else "fell"
+    size = float(np.sqrt(np.nanmean(moved**2)))
+    what = "became still" if found.kind == "spread" and size < 1 else what
+    witnessed = bool((panel.stretch[max(found.start - LEAD_IN, 0)] == panel.stretch[found.start]))
+    tick, p_value = max(found.start - int(panel.normal.sum()), 0), min(found.p_value * tests, 1.0)
+    return Move(node, p_value, pattern, start, earliest, latest + panel.period, ended, witnessed, what, size, tick, news)
+
+
+def _normal(panel: Panel, values: Floats) -> Mask:
+    """A signal first seen in the window is compared with its own first third."""
+    known = np.flatnonzero(~np.isnan(values))
+    if not len(known) or np.count_nonzero(panel.normal[known]) >= LEAST_NORMAL:
+        return panel.normal
+    return np.asarray(panel.normal | (np.arange(len(values)) < known[len(known) // 3]))
+
+
+def _causes(links: "nx.DiGraph[str]", node: str) -> dict[str, float]:
+    """Its parents and theirs, with their lags: a disturbance reaches a controller's output through a measurement
+    that hardly moves."""
+    parents = {cause: lag for cause, _, lag in links.in_edges(node, "lag")} if node in links else {}
+    further = {c: lag + parents[parent] for parent in parents for c, _, lag in links.in_edges(parent, "lag")}
+    return {cause: lag for cause, lag in (parents | further | parents).items() if cause != node}
+
+
+def _features(panel: Panel, cause: str, lag_seconds: float) -> Floats:
+    """(features, ticks): the cause about its lag, averaged over the time before, and bent."""
+    values, lag = panel.values[panel.rows[cause]].astype(np.float64), round(lag_seconds / panel.period)
+    normal = _normal(panel, values)
+    if np.isnan(values[normal]).all():
+        return np.zeros((1, len(values)))
+    z = (values - np.nanmean(values[normal])) / (np.nanstd(values[normal]) or np.inf)
+    near = [earlier(z, at, panel.stretch) for at in range(max(lag - 1, 0), lag + 3)]
+    lagged = earlier(z, lag, panel.stretch)
+    sums = np.concatenate([np.zeros(max(_TRAILS)), np.cumsum(np.nan_to_num(lagged))])
+    trails = [(sums[max(_TRAILS) :] - sums[max(_TRAILS) - n : -n]) / n for n in _TRAILS]
+    return np.array([*near, *trails, np.sqrt(1 + lagged**2)])
+
+
+def _regression(panel: Panel, values: Floats, lags: dict[str, float]) -> _Regression | None:
+    normal = _normal(panel, values)
+    if np.count_nonzero(~np.isnan(values[normal])) < LEAST_NORMAL:
+        return None
+    memory, blocks = Memory.of(values, normal, panel.stretch), [_features(panel, *pair) for pair in lags.items()]
+    features, news = np.vstack(blocks), memory.innovations(values, normal)
+    white = np.array([memory.innovations(feature, normal) for feature in features])
+    known = ~np.isnan(white).any(axis=0) & ~np.isnan(news)
+    usual, now = np.flatnonzero(known & normal), np.flatnonzero(known & ~normal)
+    starts = np.cumsum([0, *map(len, blocks[:-1])])
+    return _Regression(news, features, white, starts, usual, now) if len(usual) >= 4 * len(white) and len(now) else None
+
+
+def _unexplained(panel: Panel, values: Floats, lags: dict[str, float]) -> Floats | None:
+    """Each half of normal running is predicted from the other, so that it fits no better than the window can."""
+    if (fit := _regression(panel, values, lags)) is None:
+        return None
+    first, second = (fit.weights(half) @ fit.features for half in np.array_split(fit.usual, 2))
+    ticks = np.arange(len(values))
+    predicted = np.where(ticks < fit.usual[len(fit.usual) // 2], second, first)
+    return np.asarray(values - np.where(ticks > fit.usual[-1], (first + second) / 2, predicted))
+
+
+def _followed(panel: Panel, move: Move, lags: dict[str, float]) -> Move:
+    """Adds the causes that account for most of the signal's surprise, both at its onset and throughout."""
+    if (fit := _regression(panel, panel.values[panel.rows[move.node]], lags)) is None:
+        return move
+    series = np.vstack([fit.news, np.add.reduceat(fit.weights(fit.usual)[:, None] * fit.white, fit.starts)])
+    now, usual = _two_scales(series[:, fit.now]), _two_scales(series[:, fit.usual])
+    seen, pushes, gains = now[0], now[1:], np.ones(len(lags))
+    for k in [*range(len(lags))] * 8:
+        gains[k] = np.clip(gains[k] + (seen - gains @ pushes) @ pushes[k] / (pushes[k] @ pushes[k] + 1e-12), 0, _GAIN)
+
+    def accounted(gains: Floats, span: Floats, margin: float) -> bool:
+        """`margin` is what the rest may have by chance, in multiples of its normal variance."""
+        left, calm = (np.mean((part[0] - gains @ part[1:]) ** 2) for part in (span, usual))
+        return bool(left - margin * calm <= _OWN_SHARE * (np.mean(span[0] ** 2) - np.mean(usual[0] ** 2)))
+
+    times = np.tile(panel.time[fit.now], 2)
+    early = now[:, (times >= move.onset) & (times < move.latest)]
+    if not accounted(gains, now, 1) or (early.size and not accounted(gains, early, _EARLY_NOISE)):
+        return move
+    shares = gains * (pushes @ seen / len(seen) - usual[1:] @ usual[0] / usual.shape[1])
+    follows = [list(lags)[k] for k in np.argsort(-shares, kind="stable") if shares[k] > _OWN_SHARE * max(*shares, 0)]
+    return replace(move, follows=tuple(follows), cleared=accounted(np.ones(len(lags)), now, 1))
+
+
+def _two_scales(series: Floats) -> Floats:
+    """Single ticks carry swings, and averages a lasting shift. Both are scaled to weigh the same in white noise."""
+    return np.hstack([series, [np.convolve(row, np.ones(16) / 4)[: len(row)] for row in series]])

@@ -1,0 +1,217 @@
+"""Slices of time as the units of a plant without serial numbers. A slice stays at each step its delay earlier."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from rca.model.arrays import Floats, Ints
+from rca.model.errors import ConfigError, DataError
+from rca.model.panel import Panel
+from rca.model.plant import Outcome, Plant
+from rca.model.request import Request
+from rca.model.result import Delay
+from rca.model.series import Readings
+from rca.model.table import Column, Response, Stays, UnitTable
+from rca.segment.delays import delays
+from rca.segment.events import event_columns
+from rca.segment.frame import Frame, _chosen, _epoch, _oldest, _outcomes
+from rca.segment.panel import Read, changes, panel, tick_means
+from rca.segment.recordings import Pace, pace, within
+from rca.segment.responses import responses
+from rca.segment.roster import find_tag, for_each_machine, outcome_tags, roster
+from rca.segment.windows import summarise
+from rca.stats.surprise import LEAST_NORMAL
+from rca.store import Store
+
+_FREQUENT = 20  # times that an alarm must fire to be counted
+_FEWEST_ROWS, _MOST_ROWS = 300, 6000
+_MEMORY = 0.1  # the correlation of the outcome that neighbouring slices may keep
+_ROWS_PER_RESULT = 4
+_TAGS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Slices(Frame):
+    """`plant` names the nodes as the table does."""
+
+    plant: Plant
+    panel: Panel
+    delays: tuple[Delay, ...]
+
+
+def slices(plant: Plant, store: Store, request: Request) -> Slices:
+    if request.where:
+        raise ConfigError("`where` picks units by a label, and this plant has none. Use `--since` and `--until`.")
+    notes, known, outcomes = list[str](), store.tags(), _outcomes(plant, request)
+    listed = roster(plant, _chosen("step", request.steps, [step.name for step in plant.steps]), known)
+    if not (signals := listed.signals):
+        raise DataError("no tag matches the steps' `signals`. `rca check` lists the tags that were loaded.")
+    oldest, newest = store.span("readings") or (0.0, 0.0)
+    oldest, newest = max(oldest, _oldest(plant, request) or -np.inf), min(newest, _epoch(request.until) or np.inf)
+
+    def read(tags: Iterable[str]) -> Iterator[Readings]:
+        tags = iter(tags)
+        while some := list(islice(tags, _TAGS_AT_ONCE)):
+            logs = store.readings(some, oldest, newest)
+            yield from (logs[tag] for tag in some)
+
+    results = {outcome.name: outcome_tags(plant, outcome, known) for outcome in outcomes}
+    heard = [*signals.values(), *(tag for tags in results.values() for tag in tags.values())]
+    clock = _in_scope(pace(read(heard), oldest, newest), request)
+    logs = {o.name: _outcome_logs(o, results[o.name], read, clock, notes) for o in outcomes}
+    rare = {o.name: alarms for o in outcomes if (alarms := _rare_alarms(o, logs[o.name], request)) is not None}
+    counted = [outcome for outcome in outcomes if outcome.name not in rare]
+    since = _since(plant, request, clock, rare, notes if rare or not outcomes else [])
+    running = plant.running and find_tag("running", plant.running, known)
+    ticks = replace(panel(signals, read, clock, since, running, notes), alarms=rare)
+    per_tick = {o.name: [_at_ticks(o, log, ticks) for log in logs[o.name].values()] for o in counted}
+    ticks = replace(ticks, outcomes={name: np.fmax.reduce(values) for name, values in per_tick.items()})
+
+    best_known = max(ticks.outcomes.values(), key=lambda values: np.count_nonzero(values == values), default=None)
+    lags = {} if best_known is None else delays(plant, ticks, best_known)
+    row = _rows(ticks, _epoch(request.since), max((delay.seconds for delay in lags.values()), default=0.0))
+    kept = row >= 0
+    sizes = np.bincount(row[kept])
+    start = ticks.time[kept][np.cumsum(sizes) - sizes]
+    end = start + sizes * ticks.period
+    names, stays = {machine.step: machine.name for machine in listed.machines}, {}
+    for step in plant.steps:
+        lag = lags[step.name].seconds if lags else 0.0
+        stays[step.name] = Stays((names.get(step.name),), np.zeros(len(start), np.int32), start - lag, end - lag)
+    given = [_given(n, next(read([find_tag("given", n, known)])), start, end) for n in plant.given]
+    events = list(event_columns(store.events(), stays, start, plant.timezone)) if counted else []
+    table = UnitTable(
+        units=tuple(np.datetime_as_string((start * 1e3).round().astype("datetime64[ms]"), timezone="UTC").tolist()),
+        time=start,
+        in_window=start + ticks.period / 2 >= (_epoch(request.since) or -np.inf),
+        batch=None,
+        stays=stays,
+        columns=(*given, *(column for column in events if isinstance(column, Column))),
+        responses=tuple(_response(o, [values[kept] for values in per_tick[o.name]], row[kept]) for o in counted),
+        left_out=listed.left_out,
+        notes=tuple(notes),
+    )
+    if not table.in_window.any():
+        raise DataError("the line did not run in the window. Check `--since`, `--until` and the steps' `delay`.")
+    bounds, finished = (float(ticks.time[0]), newest), np.ones(len(table), bool)
+    return Slices(
+        table, listed.machines, listed.ambient, *bounds, finished, {}, for_each_machine(plant), ticks, (*lags.values(),)
+    )
+
+
+def _in_scope(clock: Pace | None, request: Request) -> Pace:
+    since, normal_until = _epoch(request.since), _epoch(request.normal_until)
+    if clock is None or (since is not None and since >= clock.recordings[-1, 1]):
+        raise DataError("there are no readings in the window. Check `--since` and `--until` against the data's dates.")
+    if since is None or normal_until is None or normal_until >= since:
+        return clock
+    parts = np.vstack([np.minimum(clock.recordings, normal_until), np.maximum(clock.recordings, since)])
+    return replace(clock, recordings=parts[parts[:, 1] > parts[:, 0]])
+
+
+def _outcome_logs(
+    outcome: Outcome, tags: dict[str, str], read: Read, clock: Pace, notes: list[str]
+) -> dict[str, Readings]:
+    """Numbers as they were read; labels as changes between 1 for bad and 0 for good."""
+    logs = dict(zip(tags, read(tags.values()), strict=True))
+    if not outcome.bad and not outcome.good:
+        for log in logs.values():
+            responses(outcome, [pl.Series(outcome.name, log.levels)], notes) if log.levels else None
+        return logs
+    held = {node: np.unique(log.value[~np.isnan(log.value)]) for node, log in logs.items()}
+    labels = [logs[n].levels[int(v)] if logs[n].levels else f"{v:g}" for n, values in held.items() for v in values]
+    verdicts = responses(outcome, [pl.Series(labels, dtype=pl.String)], notes)[0].values
+    for node, verdict in zip(held, np.split(verdicts, np.cumsum([len(v) for v in held.values()])), strict=False):
+        bad = np.append(verdict, np.nan)[np.searchsorted(held[node], logs[node].value)]
+        # An alarm is off until it is heard from.
+        log = within(Readings(logs[node].time, bad), clock.recordings, clock.period)
+        logs[node] = changes(Readings(np.append(0, log.time), np.append(0, np.nan_to_num(log.value))))
+    return logs
+
+
+def _rare_alarms(outcome: Outcome, logs: dict[str, Readings], request: Request) -> dict[str, Readings] | None:
+    """None where the outcome can be counted: it is a number, or all its alarms of the window are frequent."""
+    if not outcome.bad and not outcome.good:
+        return None
+    rare = {node: log for node, log in logs.items() if np.count_nonzero(log.value) < _FREQUENT}
+    fired = any((log.time[log.value > 0] >= (_epoch(request.since) or -np.inf)).any() for log in rare.values())
+    return rare if fired or len(rare) == len(logs) else None
+
+
+def _since(
+    plant: Plant, request: Request, clock: Pace, rare: dict[str, dict[str, Readings]], notes: list[str]
+) -> float:
+    """The end of normal running. Without data before the window: its first third, or half the time to an alarm."""
+    recordings, since = clock.recordings, _epoch(request.since)
+    lengths = np.diff(recordings)[:, 0]
+    recorded = np.column_stack([np.cumsum(lengths) - lengths, np.cumsum(lengths)]).ravel()
+    if since is not None and np.interp(since, recordings.ravel(), recorded) >= LEAST_NORMAL * clock.period:
+        return since
+    fired = [time for logs in rare.values() for log in logs.values() for time in log.time[log.value > 0][:1]]
+    normal = np.interp(min(fired), recordings.ravel(), recorded) / 2 if fired else recorded[-1] / 3
+    since = float(np.interp(normal, recorded, recordings.ravel()))
+    until = datetime.fromtimestamp(since, ZoneInfo(plant.timezone))
+    notes.append(f"The data until {until:%F %R} is taken as normal running. `--since` sets another time.")
+    return since
+
+
+def _at_ticks(outcome: Outcome, log: Readings, ticks: Panel) -> Floats:
+    """An alarm's share of each tick. A number counts only in the tick in which it was read."""
+    if outcome.bad or outcome.good:
+        closed = Readings(np.append(log.time, max(log.time[-1], ticks.time[-1]) + ticks.period), np.append(log.value, 0))
+        return tick_means(closed, ticks.time, ticks.period).round(4)
+    if not outcome.count and np.count_nonzero(log.value[1:] == log.value[:-1]) > 0.75 * len(log.value):
+        log = changes(log)  # a lab value that the historian repeats until the next one
+    tick = np.searchsorted(ticks.time, log.time + 1e-3, "right") - 1
+    inside = (tick >= 0) & (log.time + 1e-3 < ticks.time[tick] + ticks.period)
+    return _gathered(log.value[inside], tick[inside], len(ticks.time), outcome.count)
+
+
+def _gathered(values: Floats, codes: Ints, size: int, summed: bool) -> Floats:
+    counts = np.bincount(codes, values == values, size)
+    return np.where(counts > 0, np.bincount(codes, np.nan_to_num(values), size), np.nan) / (summed or counts.clip(1))
+
+
+def _rows(ticks: Panel, since: float | None, delay: float) -> Ints:
+    """Each tick's slice, or -1 where its material was still on its way through a stop or a gap."""
+    count = len(ticks.time)
+    length = max(-(-count // _MOST_ROWS), *(_slice_length(values) for values in ticks.outcomes.values()), 1)
+    began = ticks.time[np.searchsorted(ticks.stretch, ticks.stretch)]
+    kept = np.flatnonzero(ticks.time - began >= delay - 1e-3)
+    part = (2 * ticks.stretch + (ticks.time + ticks.period / 2 >= (since or -np.inf)))[kept]
+    row = np.full(count, -1)
+    row[kept] = np.cumsum((np.arange(len(kept)) - np.searchsorted(part, part)) % length == 0) - 1
+    return row
+
+
+def _slice_length(outcome: Floats) -> int:
+    """Long enough for neighbouring slices to be nearly independent, apart from the drift that the model allows for.
+
+    The memory comes from differences one and two slices apart, which a shift in level hardly touches.
+    """
+    read = np.count_nonzero(outcome == outcome)
+    longest, length = max(len(outcome) // _FEWEST_ROWS, 1), max(len(outcome) // max(read, 1) // _ROWS_PER_RESULT, 1)
+    while length < longest:
+        means = _gathered(outcome, np.arange(len(outcome)) // length, 0, False)
+        means = means[means == means]
+        if np.sum((means[2:] - means[:-2]) ** 2) <= (1 + _MEMORY) * np.sum(np.diff(means) ** 2):
+            break
+        length *= 2
+    return min(length, longest)
+
+
+def _response(outcome: Outcome, tags: list[Floats], row: Ints) -> Response:
+    columns = [_gathered(values, row, 0, outcome.count) for values in tags]
+    if outcome.bad or outcome.good:
+        return Response(outcome.name, outcome.name, "binary", (np.fmax.reduce(columns) > 0).astype(np.float32))
+    return responses(outcome, [pl.Series(outcome.name, values, nan_to_null=True) for values in columns], [])[0]
+
+
+def _given(name: str, log: Readings, start: Floats, end: Floats) -> Column:
+    summaries = summarise(log, start, end)
+    return Column.of(None, name, "given", next(iter(summaries.values())), levels=log.levels)

@@ -1,0 +1,158 @@
+"""Whether, when and by how much a series left its normal behaviour.
+
+Its level, its innovations and their size are averaged over stretches of many lengths, and each stretch of the window
+is compared with the normal stretches of the same length. That asks nothing of the noise's colour: slow wander widens
+the normal range and lowers the degrees of freedom.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtri, stdtr
+
+from rca.model.arrays import Floats, Ints, Mask
+from rca.stats.changes import CHANGE_POINT_DROP
+from rca.stats.linear import least_squares
+
+LEAST_NORMAL = 40
+_ORDER = 4
+LEAD_IN = _ORDER + 1  # ticks after a gap in which no onset can be placed
+_SHORTEST = 4
+_MOST_STRETCHES = 512
+_SPIKE = 4.0  # standard deviations; a single wild reading counts as no more
+
+
+@dataclass(frozen=True)
+class Surprise:
+    """Places are ticks. `p_value` allows for the search over this series. The onset is by `latest` for certain."""
+
+    p_value: float
+    kind: Literal["shift", "ramp", "spread"]
+    start: int
+    earliest: int
+    latest: int
+    end: int | None
+
+
+@dataclass(frozen=True)
+class _Scan:
+    ticks: Ints
+    values: Floats  # in the window, less the normal mean
+    is_spread: bool
+    length: int
+    ends: Ints
+    means: Floats
+    scale: float
+    p_values: Floats
+
+
+def earlier(values: Floats, lag: int, stretch: Ints) -> Floats:
+    """Each tick's value `lag` ticks before, within its stretch."""
+    moved, kept = np.full(len(values), np.nan), max(len(values) - lag, 0)
+    moved[lag:] = np.where(stretch[lag:] == stretch[:kept], values[:kept], np.nan)
+    return moved
+
+
+@dataclass(frozen=True)
+class Memory:
+    """An autoregression: what a series' own past says of its next value, in normal running."""
+
+    weights: Floats
+    scale: float
+    stretch: Ints
+
+    @classmethod
+    def of(cls, values: Floats, normal: Mask, stretch: Ints) -> "Memory":
+        centred = values - np.nanmean(values[normal], dtype=np.float64)
+        lags = np.array([earlier(centred, lag, stretch) for lag in range(_ORDER + 1)])
+        lags = lags[:, normal & ~np.isnan(lags).any(axis=0)]
+        if lags.shape[1] < LEAST_NORMAL // 2:
+            return cls(np.empty(0), float(np.nanstd(centred[normal])) or 1.0, stretch)
+        weights = least_squares(lags[1:].T, lags[0])
+        # A counter is perfectly predictable, and rounding is then no surprise.
+        scale = max(np.std(lags[0] - weights @ lags[1:]), 1e-3 * np.nanstd(centred[normal]))
+        return cls(weights, float(scale) or 1.0, stretch)
+
+    def innovations(self, values: Floats, normal: Mask) -> Floats:
+        """What is left of any series after this memory, in standard deviations of the one that it was fitted to."""
+        left = values - sum(w * earlier(values, lag, self.stretch) for lag, w in enumerate(self.weights, 1))
+        known = left[normal & ~np.isnan(left)]
+        return np.asarray((left - (known.mean() if len(known) else np.nan)) / self.scale)
+
+
+def surprise(values: Floats, normal: Mask, stretch: Ints, level: float) -> Surprise | None:
+    """None where there is too little to compare. The onset is that of the first stretch with a p-value below `level`,
+    or else of the most unusual one."""
+    if np.count_nonzero(~np.isnan(values[normal])) < LEAST_NORMAL:
+        return None
+    values = values.astype(np.float64)
+    news = np.clip(Memory.of(values, normal, stretch).innovations(values, normal), -_SPIKE, _SPIKE)
+    last, before = earlier(values, 1, stretch), earlier(values, 2, stretch)
+    despiked = np.clip(values, np.minimum(last, before), np.maximum(last, before))
+    scans = [*_scans(despiked, normal, False), *_scans(news, normal, False), *_scans(np.sqrt(abs(news)), normal, True)]
+    if not scans:
+        return None
+    least = min(scan.p_values.min() for scan in scans)
+    beyond = [(s, s.ends[s.p_values <= max(level / len(scans), least)]) for s in scans]
+    beyond = [(scan, ends) for scan, ends in beyond if len(ends)]
+    first, ends = min(beyond, key=lambda pair: (pair[0].ticks[pair[1][0] - 1], pair[0].length))
+    start, earliest = _onset(first, int(ends[0]))
+    over = max(int(scan.ticks[ends[-1] - 1]) for scan, ends in beyond)
+    ended = least * len(scans) < level and len(values) - over > max(over - start, 4 * _SHORTEST)
+    kind = _kind(values[start : over + 1] - np.nanmean(values[normal]), all(scan.is_spread for scan, _ in beyond))
+    latest = int(first.ticks[ends[0] - 1])
+    return Surprise(min(float(least) * len(scans), 1.0), kind, start, earliest, latest, over if ended else None)
+
+
+def _means(values: Floats, length: int) -> tuple[Ints, Floats]:
+    """Of stretches that overlap by three quarters; the last one ends with the series."""
+    ends = np.arange(len(values), length - 1, -(length // 4))[::-1]
+    sums = np.concatenate([[0], np.cumsum(values)])
+    return ends, (sums[ends] - sums[ends - length]) / length
+
+
+def _freedom(means: Floats) -> float:
+    """Of their mean square, by Bartlett's formula."""
+    recent = means[-4096:]
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(recent, 2 * len(recent))) ** 2)[: len(recent) // 4 + 1]
+    return max(float(len(means) / (2 * np.sum((covariances / covariances[0]) ** 2) - 1)) - 1, 2.0)
+
+
+def _scans(channel: Floats, normal: Mask, is_spread: bool) -> list[_Scan]:
+    known = ~np.isnan(channel)
+    usual, ticks = channel[known & normal], np.flatnonzero(known & ~normal)
+    scans: list[_Scan] = []
+    if len(usual) < LEAST_NORMAL // 2:
+        return scans
+    usual, window = usual - usual.mean(), channel[ticks] - usual.mean()
+    length = max(_SHORTEST, min(len(window) // _MOST_STRETCHES, len(usual) // 32))
+    while length <= min(len(window), len(usual) // 8):
+        if (reference := _means(usual, length)[1])[-4096:].std() > 1e-9 * usual.std() > 0:
+            free = _freedom(reference)
+            # Heavy tails show as a worst normal stretch that is further out than the others would suggest.
+            worst = np.abs(reference).max() / -ndtri(0.1 / len(reference))
+            scale = float(max(np.sqrt(np.mean(reference**2)), worst) * np.sqrt(1 + 2 / free))
+            ends, means = _means(window, length)
+            p_values = 2 * stdtr(free, -np.abs(means) / scale) * len(ends)
+            scans.append(_Scan(ticks, window, is_spread, length, ends, means, scale, p_values))
+        length *= 2
+    return scans
+
+
+def _onset(scan: _Scan, end: int) -> tuple[int, int]:
+    """The likeliest start of the change that this stretch shows, and the earliest one that is plausible."""
+    mean = scan.means[np.searchsorted(scan.ends, end)]
+    evidence = np.cumsum(((scan.values[:end] - mean / 2) * mean / (scan.scale**2 * scan.length))[::-1])[::-1]
+    start = int(np.argmax(evidence))
+    earliest = int(np.argmax(evidence >= evidence[start] - CHANGE_POINT_DROP / 2))
+    # A change that builds up slowly began before it could be seen.
+    return int(scan.ticks[start]), int(scan.ticks[max(min(earliest, 2 * start - end), 0)])
+
+
+def _kind(deviations: Floats, only_spread: bool) -> Literal["shift", "ramp", "spread"]:
+    known = deviations[~np.isnan(deviations)]
+    if only_spread or abs(known.mean()) < known.std() / 2:
+        return "spread"
+    thirds = [abs(part.mean()) for part in np.array_split(known, 3) if len(part)]
+    return "ramp" if len(thirds) == 3 and thirds[0] < 0.8 * thirds[1] < 0.64 * thirds[2] else "shift"
