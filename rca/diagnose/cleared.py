@@ -29,9 +29,7 @@ def cleared(
     y = np.where(model.weights > 0, model.y, np.nan)
     residuals = np.nan_to_num(y - np.nanmean(y))
     information = (model.weights > 0) * np.nanvar(y)
-    plain = [
-        t for t in tracks if t.family not in ("together", "machine in time") and t.column.summary in ("mean", "value")
-    ]
+    plain = [t for t in tracks if t.family not in ("together", "in time") and t.column.summary in ("mean", "value")]
     named = {c.node for f in findings for c in (f, *f.twins) if c.factor != "machine" and c.level is None}
     named_labels = {(c.node, c.machine, c.level) for f in findings for c in (f, f.only_with, *f.twins) if c}
     causes = [finding for finding in findings if finding.verdict == "cause"]

@@ -95,20 +95,31 @@ def _explain(context: _Context, tracks: Sequence[Track], alpha: float, recut: Re
 
 
 def _by_cause(roots: Sequence[Root]) -> list[list[Root]]:
-    """Roots that tell one story: the same node, or a chronic part of what lies on a departure's path."""
+    """Roots that tell one story; the first of each group tells it best."""
     groups: list[list[Root]] = []
-    for root in sorted(roots, key=lambda root: root.timing.pattern == "chronic"):
-        for group in groups:
-            own, other = root.candidate, group[0].candidate
-            same = (own.node, own.level) == (other.node, other.level)
-            same &= own.machine == other.machine or (None in (own.machine, other.machine) and own.factor != "machine")
-            chronic = root.timing.pattern == "chronic" and not root.column.levels
-            if same or (chronic and own.node in group[0].path):
-                group += [root] if not chronic or group[0].timing.pattern == "chronic" else []
-                break
-        else:
+    for root in sorted(roots, key=lambda root: (_is_chronic(root), root.candidate.factor == "machine")):
+        group = next((group for group in groups if _retells(root, group[0])), None)
+        if group is None:
             groups.append([root])
+        elif _is_chronic(group[0]) or not _is_chronic(root):
+            group.append(root)
     return groups
+
+
+def _is_chronic(root: Root) -> bool:
+    return root.timing.pattern == "chronic" and not root.column.levels
+
+
+def _retells(root: Root, first: Root) -> bool:
+    """The same cause; the usual variation of something on its path; or its machine, on much the same units."""
+    own, other = root.candidate, first.candidate
+    if own.factor == "machine":
+        shared = bool((root.exposed & first.exposed).sum() > 0.6 * (root.exposed | first.exposed).sum())
+        return (own.step, own.machine) == (other.step, other.machine) and (other.factor == "machine" or shared)
+    same = (own.node, own.level) == (other.node, other.level) and (
+        own.machine == other.machine or not own.machine or not other.machine
+    )
+    return same or (_is_chronic(root) and own.node in first.path)
 
 
 def _mending(roots: Sequence[Root]) -> dict[Term, Floats]:

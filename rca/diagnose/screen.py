@@ -100,7 +100,7 @@ def screen(tracks: Sequence[Track], current: Fit, precision: Floats) -> list[Lea
     if not probes:
         return []
     scores = exact_scores(current, (probe.dose() for probe in probes))
-    scored = _ranked([Lead(probe, float(z)) for probe, z in zip(probes, scores, strict=True)])
+    scored = ranked([Lead(probe, float(z)) for probe, z in zip(probes, scores, strict=True)])
     leads: dict[tuple[str, str], Lead] = {}
     for lead in scored:
         key = lead.probe.track.column.node, lead.probe.track.family
@@ -108,10 +108,10 @@ def screen(tracks: Sequence[Track], current: Fit, precision: Floats) -> list[Lea
         near = lead.log_p < min(0.5 * scored[0].log_p, scored[0].log_p + _RIVAL_GAP) + _RIVAL_GAP / 2
         if key not in leads and len(leads) < _REFITS and near:
             leads[key] = tested(lead.probe, current, precision)
-    return _ranked(list(leads.values()))
+    return ranked(list(leads.values()))
 
 
-def _ranked(leads: list[Lead]) -> list[Lead]:
+def ranked(leads: list[Lead]) -> list[Lead]:
     return sorted(leads, key=lambda lead: (round(lead.log_p, 3), lead.probe.track.column.node))
 
 

@@ -1,8 +1,7 @@
 """Turns a lead from the coarse search into a term: a limit in the sensor's unit, an onset, a needed condition."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -11,7 +10,7 @@ from rca.diagnose.departure import lifetime, tracks_of, usual_levels
 from rca.diagnose.screen import VAGUE, Lead, centred, exact_scores, with_dose
 from rca.diagnose.shapes import TIME_BINS, timing
 from rca.diagnose.space import Probe, machines_of, step_time
-from rca.diagnose.term import Bend, Curve, Fitted, Term, Timing
+from rca.diagnose.term import Bend, Curve, Fitted, Onset, Term, Timing
 from rca.model.arrays import Floats, Mask
 from rca.model.result import Candidate
 from rca.model.table import Column, UnitTable
@@ -19,7 +18,10 @@ from rca.stats.changes import CHANGE_POINT_DROP
 
 # In log likelihood: what a more particular explanation must gain over a plainer one.
 _PARTICULAR = 1.5
-_SECOND_SIDE = 4.0
+_SECOND_SIDE = 6.0
+_FINER = 4
+_STEP = 0.5  # standard deviations over which a step rises
+_NOTICEABLE = 0.15  # rise in log odds, or in standard deviations of a measurement
 _CONDITION_ALPHA = 0.01
 _KNOT_SHARES = ndtr(np.array([-3, -1, -0.4, 0, 0.35, 0.7, 1, 1.25, 1.5, 1.75, 2, 2.4]))
 
@@ -42,11 +44,18 @@ def blamed(table: UnitTable, probe: Probe) -> Candidate:
 
 def sharpen(table: UnitTable, current: Fitted, lead: Lead) -> Term:
     other = lead.probe.track.other
-    condition = (other, lead.probe.scope % len(other.levels)) if other else None
-    term = _term(table, current, lead, condition)
-    if condition is None and (condition := _needed_condition(table, current, term)):
-        return _term(table, current, lead, condition)
-    return term
+    plain = _term(table, current, lead, None)
+    condition = (other, lead.probe.scope % len(other.levels)) if other else _needed_condition(table, current, plain)
+    if condition is None:
+        return plain
+    joint = _term(table, current, lead, condition)
+    # Two faults that add up also make their common units the worst.
+    apart = current.having([*current.terms, plain], rescale=False)
+    both = with_dose(
+        apart.fit, apart.precision, centred(1.0 * (condition[0].codes == condition[1]), apart.fit.information)
+    )
+    together = current.having([*current.terms, joint], rescale=False).fit
+    return plain if both.evidence > together.evidence + _PARTICULAR else joint
 
 
 def _term(table: UnitTable, current: Fitted, lead: Lead, condition: tuple[Column, int] | None) -> Term:
@@ -83,35 +92,34 @@ def _label_term(table: UnitTable, current: Fitted, lead: Lead, scope: Mask) -> T
     clock = step_time(table, column.step)
     dose, exposed, when = inside * present, inside, Timing("always" if column.origin == "machine" else "chronic")
     if clock is not None and probe.form != "level":
-        on_machine = inside * present
-        when, shape = _onset(current, probe, clock, on_machine)
-        dose, exposed = on_machine * shape, inside & (clock >= (when.onset or (-np.inf,))[0 if not when.onset else 1])
-        exposed &= clock < (when.ended or np.inf)
+        onset, end = _onset(current, probe, clock, dose)
+        ended = end if probe.form == "during" and end <= clock[inside].max() else None
+        when = Timing("ramp" if probe.form == "ramp" else "episode" if ended else "shift", onset, ended)
+        dose = dose * timing(probe.form, clock, onset[0], end)
+        exposed = inside & (clock >= onset[1]) & (clock < (ended or np.inf))
     elif clock is not None and column.origin != "machine":
         when = lifetime(clock[inside], clock)
     return Term(lead, candidate, dose[:, None], np.array([VAGUE]), timing=when, exposed=exposed)
 
 
-def _onset(current: Fitted, probe: Probe, clock: Floats, on_machine: Floats) -> tuple[Timing, Floats]:
-    """The profile of the score over a fine grid of onsets."""
+def _onset(current: Fitted, probe: Probe, clock: Floats, on_machine: Floats) -> tuple[Onset, float]:
+    """The onset and the end, from the profile of the score over a finer grid."""
     coarse = probe.track.shapes.doses[:, probe.shape]
-    grid = np.quantile(clock[~np.isnan(on_machine)], np.linspace(0, 1, 4 * TIME_BINS + 1))
-    start = grid[4 * int(np.argmax(coarse > 0))]
-    last = np.flatnonzero(coarse > 0)[-1] + 1 if probe.form != "ramp" else np.count_nonzero(coarse < 1)
-    end = grid[4 * last]
+    grid = np.quantile(clock[~np.isnan(on_machine)], np.linspace(0, 1, _FINER * TIME_BINS + 1))
+    grid[-1] += 1
+
+    def profile(spans: Iterable[tuple[float, float]]) -> Floats:
+        return exact_scores(current.fit, (on_machine * timing(probe.form, clock, *span) for span in spans)).clip(0)
+
+    start = grid[_FINER * int(np.argmax(coarse > 0))]
+    end = grid[_FINER * (np.count_nonzero(coarse < 1) if probe.form == "ramp" else np.flatnonzero(coarse)[-1] + 1)]
     if probe.form == "during":
         ends = grid[grid > start]
-        if len(ends):
-            end = ends[
-                np.argmax(exact_scores(current.fit, (on_machine * timing("during", clock, start, e) for e in ends)))
-            ]
-    starts = grid[grid < end] if end > grid[0] else grid[:1]
-    z = exact_scores(current.fit, (on_machine * timing(probe.form, clock, s, end + 1) for s in starts)).clip(0)
-    best, likely = int(np.argmax(z)), np.flatnonzero(z**2 >= z.max() ** 2 - CHANGE_POINT_DROP)
-    onset = starts[best], grid[max(likely[0] - 1, 0)], grid[likely[-1] + 1]
-    ended = end if probe.form == "during" and end < grid[-1] else None
-    pattern = "ramp" if probe.form == "ramp" else "episode" if ended else "shift"
-    return Timing(pattern, onset, ended), timing(probe.form, clock, starts[best], end + 1)  # type: ignore[arg-type]
+        end = ends[np.argmax(profile((start, end) for end in ends))]
+    end = max(end, grid[0] + 1)
+    z = profile((start, end) for start in grid[grid < end])
+    likely = np.flatnonzero(z**2 >= z.max() ** 2 - CHANGE_POINT_DROP)
+    return (grid[np.argmax(z)], grid[max(likely[0] - 1, 0)], grid[likely[-1] + 1]), end
 
 
 def _frames(table: UnitTable, probe: Probe, scope: Mask) -> Iterator[tuple[float, str | None, Curve]]:
@@ -147,36 +155,33 @@ def _number_term(table: UnitTable, current: Fitted, lead: Lead, scope: Mask) -> 
     z, candidate = curve.z(values), blamed(table, probe).model_copy(update={"machine": machine})
     one = current.having([*current.terms, Term(lead, candidate, curve.doses(values), np.array([VAGUE]))], rescale=False)
     evidence, bends = _best_bend(one, curve, z, -curve.bends[0].side, outward=True)
-    if evidence > one.fit.evidence + _SECOND_SIDE / len(sides):
+    if evidence > one.fit.evidence + _SECOND_SIDE / len(sides) ** 2:
         curve = replace(curve, bends=curve.bends + bends)
 
     low, _, middle, *_ = knots = np.nanquantile(z, [0.08, 0.25, 0.5, 0.8, 0.94])
     cushion = [Bend(-1, -low), Bend(-1, -middle), *(Bend(1, knot) for knot in knots[2:])]
     curve = replace(curve, cushion=tuple(cushion))
-    doses = curve.doses(values)
+    doses, slope = curve.doses(values), abs(float(one.fit.coefficients[-1])) + 1e-6
     reach = np.nanmax(doses, axis=0)
-    give = 0.25 * abs(one.fit.coefficients[-1]) * reach[0] + 1e-3
+    curve = replace(curve, slack=min(_NOTICEABLE / slope, float(reach[0]) / 4))
+    give = 0.25 * slope * reach[0] + 1e-3
     precision = np.where(np.arange(len(reach)) < len(curve.bends), VAGUE / 4, (reach / give) ** 2 + VAGUE)
     return Term(lead, candidate, doses, precision, curve=curve)
 
 
 def _best_bend(current: Fitted, frame: Curve, z: Floats, side: int, outward: bool = False) -> tuple[float, tuple[Bend]]:
-    """The best hinge and the best step by score; a refit decides between the two."""
+    """The best hinge and the best step by score; where they are close, refits decide. Returns the evidence too."""
     knots = np.unique(np.nanquantile(side * z[frame.scope], _KNOT_SHARES[3 * outward :], method="lower"))
-    found = []
-    for penalty, cap in ((0.0, np.inf), (2 * _PARTICULAR, 0.5))[: 2 - outward]:
-        bends = [Bend(side, float(knot), cap) for knot, cap in product(knots, [cap])]
+    best: list[tuple[float, float, Bend]] = []
+    for penalty, cap in [(0.0, np.inf)] + [(2 * _PARTICULAR, _STEP)] * (not outward):
+        bends = [Bend(side, float(knot), cap) for knot in knots]
         scores = exact_scores(current.fit, (bend(z) * frame.scope for bend in bends))
-        found.append((scores.max() ** 2 / 2 - penalty, penalty, bends[int(np.argmax(scores.round(4)))], scores.max()))
-    if found[0][3] < 1:
-        return current.fit.evidence, (found[0][2],)
-    refits = [
-        (
-            with_dose(current.fit, current.precision, centred(bend(z) * frame.scope, current.fit.information)).evidence
-            - penalty,
-            (bend,),
-        )
-        for merit, penalty, bend, _ in found
-        if merit >= 0.85 * max(found[0][0], found[-1][0]) - 0.5
-    ]
+        best.append((max(scores.max(), 0) ** 2 / 2 - penalty, penalty, bends[int(np.argmax(scores.round(4)))]))
+    if max(merit for merit, _, _ in best) < 0.5:
+        return current.fit.evidence, (best[0][2],)
+    refits = []
+    for merit, penalty, bend in best:
+        if merit >= 0.85 * max(merit for merit, _, _ in best) - 0.5:
+            dose = centred(bend(z) * frame.scope, current.fit.information)
+            refits.append((with_dose(current.fit, current.precision, dose).evidence - penalty, (bend,)))
     return max(refits, key=lambda refit: refit[0])

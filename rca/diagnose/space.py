@@ -18,7 +18,7 @@ from rca.stats.groups import equal_bins, group_means
 
 _BUDGET = {
     "machine": 0.13,
-    "machine in time": 0.10,
+    "in time": 0.10,
     "signal": 0.40,
     "ambient": 0.08,
     "wait": 0.04,
@@ -132,9 +132,14 @@ def _labels(table: UnitTable, column: Column, givens: list[Column]) -> Iterator[
     yield (always := _levels(column, "machine" if is_machine else "label"))
     for given in givens:
         yield _levels(column, "together", given, 3.0 if is_machine else 0.3)
-    if is_machine and always.weights.any() and (clock := step_time(table, column.step)) is not None:
-        codes = always.codes.astype(np.int32) * TIME_BINS + equal_bins(clock[always.rows], TIME_BINS)
-        yield Track(column, "machine in time", time_shapes(), always.rows, codes, always.weights)
+    clock = step_time(table, column.step)
+    if clock is not None and always.weights.any() and (is_machine or len(column.levels) <= _MOST_CONDITIONS):
+        bins = equal_bins(clock[always.rows], TIME_BINS)
+        codes = always.codes.astype(np.int32) * TIME_BINS + bins
+        # A tester or a mould can go bad as a machine does. A lot, which is in use only briefly, cannot.
+        in_use = np.bincount(np.unique(codes) // TIME_BINS, minlength=len(always.weights)) > 0.6 * TIME_BINS
+        weights = always.weights * (1.0 if is_machine else 0.5 * in_use)
+        yield Track(column, "in time", time_shapes(), always.rows, codes, weights)
 
 
 def _pairs(table: UnitTable, machines: list[Column]) -> Iterator[Track]:

@@ -12,6 +12,8 @@ from rca.model.result import Candidate, Pattern
 from rca.model.table import Column
 from rca.stats.mixed import Fit, Model, fit
 
+Onset = tuple[float, float, float]  # the estimate, the earliest and the latest
+
 
 @dataclass(frozen=True)
 class Bend:
@@ -38,6 +40,7 @@ class Curve:
     scope: Mask
     bends: tuple[Bend, ...]
     cushion: tuple[Bend, ...] = ()
+    slack: float = 0.0  # how far past its knot a bend's harm becomes noticeable
 
     def z(self, values: Floats) -> Floats:
         return np.clip((values - self.origin) / self.scale, *self.bounds)
@@ -55,7 +58,7 @@ class Curve:
 @dataclass(frozen=True)
 class Timing:
     pattern: Pattern
-    onset: tuple[float, float, float] | None = None  # the estimate, the earliest and the latest
+    onset: Onset | None = None
     ended: float | None = None
 
 

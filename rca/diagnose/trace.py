@@ -142,7 +142,7 @@ class Tracer:
         values = term.column.values
         held = np.where(curve.scope, np.clip(values, curve.limit(-1), curve.limit(1)), values)
         beyond = curve.scope & ((values < curve.limit(-1)) | (values > curve.limit(1)))
-        limit = _limit(term, curve, term.column, values, curve.scope)
+        limit = _limit(term, replace(curve, slack=0), term.column, values, curve.scope)
         path = (term.column.node,)
         return Root(term, term.column, term.candidate, Timing("chronic"), path, beyond, curve.doses(held), limit)
 
@@ -206,7 +206,7 @@ def _limit(term: Term, curve: Curve, column: Column, values: Floats, among: Mask
     among = among & ~np.isnan(touch) & ~np.isnan(values)
     ends: dict[str, float] = {}
     for side in {bend.side for bend in curve.bends} if among.any() else ():
-        limit = curve.limit(side)[among]
+        limit = curve.limit(side)[among] + side * curve.slack * curve.scale
         if column is term.column:
             ends["high" if side > 0 else "low"] = float(np.median(limit))
         else:

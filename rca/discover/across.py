@@ -132,7 +132,7 @@ def _sample(units: int) -> Ints:
     if units <= _MOST_UNITS + run:
         return np.arange(units)
     starts = np.linspace(0, units // run - 1, _MOST_UNITS // run).astype(int) * run
-    return np.add.outer(starts, np.arange(run)).ravel()
+    return np.concatenate([np.arange(start, start + run) for start in starts])
 
 
 def _local(table: UnitTable, column: Column, rows: Ints) -> Floats:
