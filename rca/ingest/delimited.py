@@ -84,22 +84,23 @@ class Delimited:
             self._line, self._rest = resume[1], ""
         block = self._block(self._rest)
         while True:
-            yield self._parse(block, names)
-            self._line += block.count("\n")
+            breaks = block.count("\n")
+            yield self._parse(block, breaks, names)
+            self._line += breaks
             if not (block := self._block("")):
                 return
 
     def _block(self, start: str) -> str:
         parts = [start, self._file.read(BLOCK), read_line(self._file, self._name)]
-        quotes = sum(part.count('"') for part in parts)
+        quotes = sum(part.count('"') for part in parts if '"' in part)
         while quotes % 2 and len(parts) < 1000:  # a quoted cell may hold line breaks
             parts.append(read_line(self._file, self._name))
             quotes += parts[-1].count('"')
         return "".join(parts).replace("\0", "").rstrip("\x1a")
 
-    def _parse(self, block: str, names: list[str]) -> pl.DataFrame:
-        lines = block.count("\n") + (not block.endswith("\n"))
-        if f'{self.separator} "' not in block:
+    def _parse(self, block: str, breaks: int, names: list[str]) -> pl.DataFrame:
+        lines = breaks + (not block.endswith("\n"))
+        if '"' not in block or f'{self.separator} "' not in block:
             try:
                 rows = pl.read_csv(
                     (self.separator * len(names) + "\n" + block).encode(),

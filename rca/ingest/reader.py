@@ -35,6 +35,28 @@ def _agreed(choices: Iterable[str | None]) -> str | None:
     return made.pop() if len(made) == 1 else None
 
 
+def _without_filler(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Without empty rows, rules, comments and repeats of the header."""
+    first = pl.col(names[0])
+    # Spaces, `#` and `-` all sort before the digits.
+    doubted = rows.filter(
+        first.is_null()
+        | (first < "0")
+        | (first >= "\ufeff")
+        | first.str.starts_with(names[0])
+        | first.str.starts_with("=")
+    )
+    if doubted.is_empty():
+        return rows
+    cells = pl.col(names).str.strip_chars(" \t\ufeff").fill_null("")
+    doubted = doubted.with_columns(cells)
+    is_empty = pl.all_horizontal(pl.col(names).str.contains(r"^(-{3,}|={3,})?$"))
+    is_header = pl.all_horizontal(pl.col(name) == name for name in names[:20])
+    is_alone = pl.all_horizontal(True, *(pl.col(name) == "" for name in names[1:20]))
+    is_comment = first.str.starts_with("# ") | (first.str.starts_with("#") & is_alone)
+    return rows.filter(~pl.col(LINE).is_in(doubted.filter(is_empty | is_header | is_comment)[LINE].implode()))
+
+
 class Reader(ABC):
     """Reads one file or query into the store."""
 
@@ -117,7 +139,6 @@ class Reader(ABC):
             )
 
     def _tidy(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Without empty rows, comments and repeats of the header."""
         names = [name for name in rows.columns if not name.startswith(" ")]
         texts = [name for name, kind in rows.schema.items() if kind == pl.String]
         if texts:
@@ -126,17 +147,7 @@ class Reader(ABC):
                 for line in rows.filter(pl.col(name).str.len_chars() > MAX_CELL)[LINE]:
                     raise too_long(f"{self.entry.source}, line {line}, column '{name}'")
         if SPILL in rows.columns and names:
-            first = rows[names[0]].str.strip_chars(" \t\ufeff")
-            doubted = rows.filter(first.is_null() | first.is_in(["", names[0]]) | first.str.contains(r"^#|^[-=]{3}"))
-            cells = [pl.col(name).str.strip_chars(" \t\ufeff").fill_null("") for name in names]
-            is_empty = pl.all_horizontal(cell.str.contains(r"^(-{3,}|={3,})?$") for cell in cells)
-            is_header = pl.all_horizontal(cell == name for cell, name in zip(cells, names, strict=True))
-            is_comment = cells[0].str.starts_with("# ") | (
-                cells[0].str.starts_with("#") & (cells[-1] == "") & (cells[min(1, len(cells) - 1)] == "")
-            )
-            if doubted.height:
-                skipped = doubted.filter(is_empty | is_header | is_comment)[LINE]
-                rows = rows.filter(~pl.col(LINE).is_in(skipped.implode()))
+            rows = _without_filler(rows, names)
         self._read += rows.height
         for again in (name for name in rows.columns if name.startswith(" again ")):
             name = again.split(" ", 3)[3]

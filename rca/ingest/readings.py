@@ -8,7 +8,7 @@ from rca.ingest.files import Rows, open_rows
 from rca.ingest.header import find_roles
 from rca.ingest.paths import matching
 from rca.ingest.reader import Reader, own
-from rca.ingest.values import as_name, as_number, as_text, split_text
+from rca.ingest.values import as_name, as_number, as_text, filled_cells, split_text
 from rca.model.errors import DataError
 from rca.model.names import fold
 from rca.model.plant import Plant
@@ -107,30 +107,15 @@ class ReadingsReader(Reader):
         values = rows[first]
         if more:
             values = pl.select(pl.coalesce(as_name(rows[column]) for column in self.roles["value"])).to_series()
-        return self._readings(
-            rows.select(pl.col(own("tag")).alias("tag"), pl.col(own("time")).alias("time"), *self._flag(rows)),
-            values,
-            first,
-        )
+        return self._readings(rows.select(*_kept(rows), tag=own("tag")), values, first)
 
     def _wide(self, rows: pl.DataFrame) -> pl.DataFrame:
         """An empty cell is no reading: the tag's last value still holds."""
-        numbers: list[pl.DataFrame] = []
-        texts: list[pl.DataFrame] = []
-        for tag in self.others(rows):
-            is_number = rows[tag].dtype.is_numeric()
-            values = rows[tag].cast(pl.Float64) if is_number else as_text(rows[tag])
-            cells = rows.select(
-                pl.lit(tag).alias("tag"), pl.col(own("time")).alias("time"), *self._flag(rows), cell=values
-            )
-            (numbers if is_number else texts).append(cells.filter(values.is_not_null()))
-        parts = [pl.concat(cells, rechunk=True) for cells in (numbers, texts) if cells]
-        parsed = [self._readings(part.drop("cell"), part["cell"], part["tag"]) for part in parts]
-        return pl.concat(parsed, how="diagonal") if parsed else pl.DataFrame()
-
-    @staticmethod
-    def _flag(rows: pl.DataFrame) -> list[str]:
-        return [name for name in (own("bad"),) if name in rows.columns]
+        tags, parts = self.others(rows), []
+        for cells in filled_cells([rows[tag] for tag in tags]):
+            tag = pl.Series("tag", tags).gather(cells["column"])
+            parts.append(self._readings(rows.select(_kept(rows))[cells["row"]].with_columns(tag), cells["cell"], tag))
+        return pl.concat(parts, how="diagonal") if parts else pl.DataFrame()
 
     def _readings(self, rows: pl.DataFrame, values: pl.Series, column: pl.Series | str) -> pl.DataFrame:
         if values.dtype.is_numeric():
@@ -143,3 +128,7 @@ class ReadingsReader(Reader):
             held = [name for name in ("value", "state") if name in rows.columns]
             rows = rows.with_columns(pl.when(~pl.col(own("bad"))).then(name) for name in held).drop(own("bad"))
         return rows
+
+
+def _kept(rows: pl.DataFrame) -> list[pl.Expr]:
+    return [pl.col(own("time")).alias("time"), *[pl.col(own("bad"))] * (own("bad") in rows.columns)]

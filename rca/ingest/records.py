@@ -5,7 +5,7 @@ import polars as pl
 
 from rca.ingest.header import loosely
 from rca.ingest.reader import Reader, own
-from rca.ingest.values import as_number, as_text, digests, mixed, split_text
+from rca.ingest.values import as_number, digests, filled_cells, mixed, split_text
 from rca.model.errors import DataError
 from rca.model.names import fold
 from rca.store.records import FILE
@@ -92,25 +92,14 @@ class RecordsReader(Reader):
         return {name: rows[name] for name in self.others(rows) if fold(name) not in (*fixed, FILE)}
 
     def _cells(self, columns: dict[str, pl.Series]) -> pl.DataFrame:
-        numbers, texts = [pl.DataFrame(schema=_CELLS)], []
-        for index, values in enumerate(columns.values()):
-            row = values.is_not_null().arg_true()
-            values = values.drop_nulls()
-            cells = pl.DataFrame({"row": row, "column": np.full(len(row), index, np.uint32)})
-            # Whole numbers too long for a float are serials.
-            if values.dtype.is_numeric() and not (
-                values.dtype.is_integer() and (values.cast(pl.Float64).abs() > 1e15).any()
-            ):
-                numbers.append(cells.hstack([values.cast(pl.Float64).alias("number")]))
+        parts = [pl.DataFrame(schema=_CELLS)]
+        for cells in filled_cells(list(columns.values())):
+            if cells["cell"].dtype == pl.String:
+                names = pl.Series(list(columns)).gather(cells["column"])
+                parts.append(cells.drop("cell").hstack(split_text(cells["cell"], names, self.numbers, keep_codes=True)))
             else:
-                texts.append(cells.hstack([(values if values.dtype == pl.String else as_text(values)).alias("text")]))
-        cells = pl.concat(numbers, how="diagonal", rechunk=True)
-        cells = cells.with_columns(as_number(cells["number"]))
-        if texts:
-            text = pl.concat(texts, rechunk=True)
-            names = pl.Series(list(columns)).gather(text["column"])
-            parsed = split_text(as_text(text["text"]), names, self.numbers, keep_codes=True)
-            cells = pl.concat([cells, text.drop("text").hstack(parsed)])
+                parts.append(cells.drop("cell").with_columns(number=as_number(cells["cell"])))
+        cells = pl.concat(parts, how="diagonal", rechunk=True)
         return cells.filter(pl.col("number").is_not_null() | pl.col("label").is_not_null())
 
 

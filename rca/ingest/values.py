@@ -1,6 +1,7 @@
 """Cells as text, numbers and gaps."""
 
 import zlib
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -38,9 +39,30 @@ def as_name(values: pl.Series) -> pl.Series:
 
 
 def as_number(values: pl.Series) -> pl.Series:
-    if values.dtype == pl.Duration:
-        return values.dt.total_microseconds() / 1e6
     return finite(values.cast(pl.Float64))
+
+
+def filled_cells(columns: Sequence[pl.Series]) -> Iterator[pl.DataFrame]:
+    """row, column and cell: first of the columns that hold numbers, then of the others, as text."""
+    numeric = {index for index, values in enumerate(columns) if _is_number(values)}
+    for chosen, kind in ((sorted(numeric), pl.Float64), (sorted(set(range(len(columns))) - numeric), pl.String)):
+        if not chosen or not (height := len(columns[0])):
+            continue
+        parts = [columns[index] for index in chosen]
+        convert = (lambda values: values.cast(pl.Float64)) if kind == pl.Float64 else as_text
+        stacked = pl.concat([values if values.dtype == kind else convert(values) for values in parts], rechunk=False)
+        column, row = np.divmod(stacked.is_not_null().arg_true().to_numpy(), height)
+        cells = pl.DataFrame(
+            {"row": row, "column": np.array(chosen, np.uint32)[column], "cell": stacked.drop_nulls().rechunk()}
+        )
+        yield cells if kind == pl.Float64 else cells.with_columns(as_text(cells["cell"])).drop_nulls("cell")
+
+
+def _is_number(values: pl.Series) -> bool:
+    """Whole numbers too long for a float are serials."""
+    if values.dtype.is_integer():
+        return not (values.cast(pl.Float64).abs() > 1e15).any()
+    return values.dtype.is_numeric()
 
 
 def split_text(text: pl.Series, column: pl.Series | str, numbers: Numbers, keep_codes: bool) -> pl.DataFrame:

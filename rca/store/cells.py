@@ -66,9 +66,9 @@ def columns(
             kept = np.argsort(order, kind="stable")[np.count_nonzero(order < 0) :]
             values = _typed(part[kept], name, catalog)
             values = values.cast(number) if values.dtype == pl.Float64 else values
-            source = np.full(size, -1)
-            np.maximum.at(source, rows[order[kept]], np.arange(len(kept)))
-            yield values.extend_constant(None, 1).gather(source).alias(name)
+            target = rows[order[kept]]
+            latest = len(target) - 1 - np.unique(target[::-1], return_index=True)[1]
+            yield values.alias(name).clear(size).scatter(target[latest], values.gather(latest))
 
 
 def _typed(cells: pl.DataFrame, name: str, catalog: Catalog) -> pl.Series:

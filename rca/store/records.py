@@ -28,9 +28,14 @@ def _merged(
     fixed: list[pl.Expr],
     wanted: Collection[str] | None = None,
 ) -> pl.DataFrame:
-    """A row for each value of the keys, in their order."""
-    table = records.with_row_index("place").group_by(keys).agg("place", *fixed).sort(keys)
-    places = table.select("place").with_row_index("row").explode("place").sort("place")
+    """A row for each value of the keys, in their order. `fixed` makes one value of a column from a row's records."""
+    table = records.with_row_index("place").sort(keys)
+    if table.select(pl.all_horizontal(pl.col(keys).eq_missing(pl.col(keys).shift())).any()).item():
+        table = records.with_row_index("place").group_by(keys).agg("place", *fixed).sort(keys)
+        places = table.select("place").with_row_index("row").explode("place").sort("place")
+    else:
+        table = table.select(*keys, "place", *(column.meta.output_name() for column in fixed))
+        places = table.select(row=pl.col("place").arg_sort())
     others = list(columns(connection, catalog, records.with_columns(places["row"]), table.height, wanted))
     return table.drop("place", "_key", strict=False).hstack(others)
 
