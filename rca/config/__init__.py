@@ -53,8 +53,11 @@ def fingerprint(plant: Plant) -> str:
 
 def relative(plant: Plant, name: str | Path) -> str:
     """A path as seen from the config's folder."""
-    path = Path(name)
-    return (Path(os.path.relpath(path, plant.path.parent)) if path.drive == plant.path.drive else path).as_posix()
+    path, folder = str(name), f"{plant.path.parent}{os.sep}"
+    if path.startswith(folder):
+        return path.removeprefix(folder).replace(os.sep, "/")
+    is_near = Path(path).drive == plant.path.drive
+    return Path(os.path.relpath(path, folder) if is_near else path).as_posix()
 
 
 def where(plant: Plant, *place: str | int) -> str:

@@ -3,8 +3,10 @@
 import unicodedata
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 
+@lru_cache(maxsize=65536)
 def fold(name: str) -> str:
     """The name without what people vary: letter case, stray spaces, and how accents are encoded."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

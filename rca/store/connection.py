@@ -147,10 +147,10 @@ class _Stream:
     """Shows only the Arrow stream, so that neither side reaches for pyarrow."""
 
     def __init__(self, table: Any) -> None:
-        self._table = table
+        self.table = table
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._table.__arrow_c_stream__()
+        return self.table.__arrow_c_stream__()
 
 
 def fetch(connection: DuckDBPyConnection, query: str, parameters: Sequence[object] = ()) -> pl.DataFrame:
@@ -164,9 +164,11 @@ def register(connection: DuckDBPyConnection, name: str, frame: pl.DataFrame) -> 
 
 def insert(connection: DuckDBPyConnection, table: str, frame: pl.DataFrame) -> None:
     if frame.height:
-        register(connection, "incoming", frame)
+        stream = _Stream(frame.cast({pl.Null: pl.String}))
+        connection.register("incoming", stream)
         connection.execute(f"INSERT INTO {table} BY NAME SELECT * FROM incoming")
         connection.unregister("incoming")
+        stream.table = None  # DuckDB holds on to the stream until the transaction ends
 
 
 def among(column: str, ids: Iterable[int]) -> str:

@@ -200,6 +200,11 @@ class Writer(Ledger):
             self._unify_serials()
 
     def _unify_serials(self) -> None:
+        is_lower = " UNION ALL ".join(
+            f"FROM {table} SELECT 1 WHERE {column} <> upper({column})" for table, column in _SERIALS
+        )
+        if not self._connection.execute(f"{is_lower} LIMIT 1").fetchall():
+            return
         serials = " UNION ".join(f"SELECT {column} AS serial FROM {table}" for table, column in _SERIALS)
         variants = fetch(
             self._connection,
