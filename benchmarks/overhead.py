@@ -56,9 +56,8 @@ def worker(folder: Path) -> None:
     plant, millions = rca.config.load(simulation.write(folder)), len(simulation.readings) / 1e6
     began = time.process_time()
     pipeline.ingest(plant, lambda _: None)
-    print(
-        f"Ingest: {(time.process_time() - began) / millions:.2f} CPU s, {plant.store.stat().st_size / 1e6 / millions:.1f} MB"
-    )
+    size = plant.store.stat().st_size
+    print(f"Ingest: {(time.process_time() - began) / millions:.2f} CPU s, {size / 1e6 / millions:.1f} MB")
     job = pipeline.prepare(plant, Request())
     tags = [*job.machines[0].tags.values(), *job.frame.ambient.values()]
     millions = sum(len(series.time) for series in job.store.readings(tags).values()) / 1e6

@@ -27,7 +27,7 @@ class LocalServer:
     """A server process that logs to `folder`. A temporary one has its database there too. Port 0 picks a free one."""
 
     def __init__(self, folder: Path, port: int = 0, temporary: bool = False) -> None:
-        self.log = folder / LOG
+        self.log, self.temporary = folder / LOG, temporary
         settings = {"PREFECT__SERVER_FINAL": "1", "PREFECT_SERVER_DATABASE_TIMEOUT": "60"}
         if temporary:
             settings |= {
@@ -58,7 +58,8 @@ class LocalServer:
                 return
         self.stop()
         reason = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-        raise RcaError(f"The local Prefect server did not start: {reason}")
+        advice = f"See {self.log}." if self.port else "Choose another --port."
+        raise RcaError(f"The local Prefect server did not start. {reason}. {advice * (not self.temporary)}".strip())
 
     def stop(self) -> None:
         self.process.__exit__(None, None, None)  # closes its input, and waits

@@ -52,7 +52,7 @@ class Tracked(Record):
 
 
 class Level(Record):
-    """An outcome over a night's window: its defect rate, or its mean."""
+    """An outcome over the units that were new on a night: its defect rate, or its mean."""
 
     outcome: str
     is_rate: bool

@@ -122,8 +122,8 @@ def check(table: UnitTable, tracked: Tracked, fix: Action) -> FixCheck:
 
     text = (
         f"{VERDICTS[verdict]} The {measure} was to improve by {span(predicted)} and improved by {span(drop)}. "
-        f"The {counted(known.units, 'unit')} made since are worse by {span(remaining)} than "
-        + ("those of the sibling machines." if by_siblings else "earlier units that the cause did not touch.")
+        f"The harm left in the {counted(known.units, 'unit')} made since is {span(remaining)}, against "
+        + ("the sibling machines." if by_siblings else "earlier units that the cause did not touch.")
     )
     return known.model_copy(update={"verdict": verdict, "remaining": remaining, "drop": drop, "text": text})
 

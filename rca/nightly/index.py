@@ -93,7 +93,7 @@ def _trends(plant: Plant, memory: Memory) -> Iterator[Figure]:
     fixes = [a.at.timestamp() for t in memory.tracked if (a := memory.action(t)) and a.kind == "fix"]
     for level in memory.nights[-1].levels:
         values = {n.end.timestamp(): v.value for n in memory.nights for v in n.levels if v.outcome == level.outcome}
-        title = f"{level.outcome}: {'defect rate' if level.is_rate else 'mean'} over each night's window"
+        title = f"{level.outcome}: {'defect rate' if level.is_rate else 'mean'} of each night's new units"
         x = Axis.over(values, zone=ZoneInfo(plant.timezone))
         y = Axis.over([*values.values(), *[0.0] * level.is_rate], title, percent=level.is_rate)
         shown = [time for time in fixes if x.low <= time <= x.high]

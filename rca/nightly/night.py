@@ -81,9 +81,10 @@ def finish(plan: Plan, result: RunResult, table: UnitTable) -> tuple[RunResult, 
     """The report is written before the night is kept, so the store never points to a report that is not there."""
     plant, store = plan.plant, Store(plan.plant.store)
     tonight = states.Tonight(plant, runs.recall(store), plan.request, plan.end, table)
-    seen = states.advance(tonight, result.outcomes)
+    outcomes = tuple(states.with_kept_onsets(tonight, diagnosis) for diagnosis in result.outcomes)
+    seen = states.advance(tonight, outcomes)
     history = states.history(tonight, seen).model_copy(update={"stale": plan.stale})
-    result = result.model_copy(update={"history": history})
+    result = result.model_copy(update={"outcomes": outcomes, "history": history})
     folder = pipeline.publish(result, plant, None)
 
     news = [one for one in seen if plant.notify and notices.is_news(tonight, one)]
@@ -99,7 +100,7 @@ def finish(plan: Plan, result: RunResult, table: UnitTable) -> tuple[RunResult, 
         headline=headline(result),
         report=folder.name,
         stale=plan.stale,
-        levels=tuple(_levels(table)),
+        levels=tuple(_levels(table, window.previous_end(tonight.memory, plan.end))),
         standings=history.standings,
     )
     runs.keep_night(store, night, tracked, outbox, plant.notify)
@@ -118,9 +119,11 @@ def deliver(plant: Plant, send: Callable[[str, Notice], bool]) -> None:
             working.discard(block)
 
 
-def _levels(table: UnitTable) -> Iterator[Level]:
+def _levels(table: UnitTable, after: datetime | None) -> Iterator[Level]:
+    """Of the units that are new since the night before: over a whole window, a fix would take a week to show."""
+    fresh = table.in_window & (after is None or table.time is None or table.time > after.timestamp())
     for response in table.responses:
-        rows = table.in_window & ~np.isnan(response.values)
+        rows = fresh & ~np.isnan(response.values)
         if rows.any():
             is_rate = fixes.is_rate(response)
             values = fixes.badness(response) if is_rate else response.values

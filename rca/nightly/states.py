@@ -14,7 +14,7 @@ from rca.model.request import Request
 from rca.model.result import Diagnosis, Finding
 from rca.model.table import UnitTable
 from rca.nightly import fixes
-from rca.nightly.identity import match, named
+from rca.nightly.identity import SAME_EVENT, match, named
 from rca.nightly.window import length
 
 # A known cause is one question and not a search, so less evidence keeps it open than opened it.
@@ -37,6 +37,21 @@ class Seen:
     tracked: Tracked
     finding: Finding | None = None
     index: int | None = None
+
+
+def with_kept_onsets(tonight: Tonight, diagnosis: Diagnosis) -> Diagnosis:
+    """An onset between the kept baseline and the window is out of tonight's sight, but earlier nights saw it."""
+    since, findings = tonight.request.since, list(diagnosis.findings)
+    if since is None or tonight.request.normal_until is None:
+        return diagnosis
+    own = {tracked.id: tracked for tracked in tonight.memory.tracked if tracked.outcome == diagnosis.name}
+    for number, index in match(list(own.values()), findings, since).items():
+        old, new = own[number].finding, findings[index]
+        onset = new.onset_low or new.onset
+        still_on = (own[number].ended or tonight.end) > since
+        if still_on and old.onset and old.onset < since and onset and onset < since + SAME_EVENT:
+            findings[index] = new.model_copy(update=old.model_dump(include={"onset", "onset_low", "onset_high"}))
+    return diagnosis.model_copy(update={"findings": tuple(findings)})
 
 
 def advance(tonight: Tonight, diagnoses: Sequence[Diagnosis]) -> list[Seen]:

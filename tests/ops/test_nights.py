@@ -43,6 +43,7 @@ def test_a_fault_on_every_machine_outlasts_window_and_baseline(tmp_path):
     ]
     assert simulation.truth.causes[0].matches(result.outcomes[0].findings[0])
     assert result.outcomes[0].findings[0].verdict == "cause"
+    assert abs(result.outcomes[0].findings[0].onset - simulation.truth.causes[0].onset) < timedelta(hours=6)
 
 
 def test_stale_data_gets_a_banner_and_one_notice_that_waits_for_its_receiver(tmp_path):

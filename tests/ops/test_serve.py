@@ -14,10 +14,11 @@ from textwrap import dedent
 from types import SimpleNamespace
 
 import httpx
+import psutil
 import pytest
 
 import rca.config
-from rca.nightly import actions
+from rca.nightly import actions, night
 
 QUICK = {
     "PREFECT_RUNNER_POLL_FREQUENCY": "1",
@@ -139,6 +140,25 @@ def test_a_mistake_in_the_data_is_not_retried_and_notifies(served, receiver, com
     [notice] = receiver.received
     assert "failed" in notice["subject"] and "route-bad.csv" in notice["body"]
     assert not any(task["run_count"] > 1 for task in served.find("task_runs"))
+
+
+def test_a_night_whose_process_is_killed_notifies(served, receiver, eventually):
+    receiver.received.clear()
+
+    def kill_it():
+        [run] = eventually(
+            lambda: served.find("flow_runs", flow_runs=running, deployments={"name": {"any_": ["line-2"]}})
+        )
+        for child in psutil.Process(served.process.pid).children():
+            if child.environ().get("PREFECT__FLOW_RUN_ID") == run["id"]:
+                child.kill()
+
+    running = {"state": {"type": {"any_": ["RUNNING"]}}}
+    with night.turn(rca.config.load(served.line)):  # holds the run until it is killed
+        threading.Thread(target=kill_it, daemon=True).start()
+        assert deploy(served, eventually, "nightly/line-2")["state_type"] == "CRASHED"
+    [notice] = eventually(lambda: receiver.received)
+    assert "failed" in notice["subject"]
 
 
 def test_a_transient_fault_is_retried(served):
