@@ -38,6 +38,7 @@ from rca.segment.cut import Cut, cut, summarise
 from rca.segment.frame import Frame, frame
 from rca.segment.gaps import with_gaps
 from rca.segment.grid import grid
+from rca.segment.roster import by_machine
 from rca.segment.slices import Slices, slices
 from rca.store import Store
 
@@ -120,10 +121,10 @@ def _recut(job: Job, table: UnitTable, column: Column, delay: float) -> Floats:
 
 def diagnose(job: Job, table: UnitTable, graph: CausalGraph) -> tuple[Explained, ...]:
     with _one_blas_thread():
-        alpha, recut = job.plant.false_alarm_rate, partial(_recut, job, table)
+        recut = partial(_recut, job, table)
         if isinstance(frame := job.frame, Slices):
-            return diagnose_slices(frame.plant, table, frame.panel, frame.delays, graph, alpha, recut)
-        return diagnosis.diagnose(table, graph, alpha, recut)
+            return diagnose_slices(frame.plant, table, frame.panel, frame.delays, graph, recut)
+        return diagnosis.diagnose(table, graph, job.plant.false_alarm_rate, recut)
 
 
 def conclude(job: Job, table: UnitTable, graph: CausalGraph, explained: Sequence[Explained] | None = None) -> RunResult:
@@ -146,7 +147,10 @@ def conclude(job: Job, table: UnitTable, graph: CausalGraph, explained: Sequence
         left_out=table.left_out,
         notes=table.notes,
     )
-    return gather(result, job.plant, table, graph, explained, job.store.events())
+    if not isinstance(job.frame, Slices):
+        return gather(result, job.plant, table, graph, explained, job.store.events())
+    result = gather(result, job.plant, table, graph, explained, job.store.events(), job.frame.panel)
+    return result.model_copy(update={"outcomes": tuple(by_machine(one, job.plant) for one in result.outcomes)})
 
 
 def explain(plant: Plant, request: Request, progress: Progress = _quiet) -> RunResult:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -20,10 +21,19 @@ class Firing:
     usual: bool  # it cleared again, and normal running has had it too
 
 
+class _Doubts(NamedTuple):
+    """Objections to a lead as the trigger of one alarm. Each outweighs all those after it."""
+
+    ruled_out: bool  # by the config's knowledge
+    far: bool  # chance would put it as near
+    faint: bool  # not seen to begin, routine, or over long before
+    late: bool  # after the alarm, or hard on the heels of an earlier one
+
+
 def spells(log: Readings, end: float) -> Floats:
-    """(spells, 2): the times in which an alarm was on."""
-    on = log.value > 0
-    return np.column_stack([log.time[on], np.append(log.time[1:], end)[on]])
+    """(spells, 2): the times in which an alarm was on, until `end`."""
+    on = (log.value > 0) & (log.time < end)
+    return np.column_stack([log.time[on], np.minimum(np.append(log.time[1:], end)[on], end)])
 
 
 def firings(alarms: Mapping[str, Readings], panel: Panel) -> list[Firing]:
@@ -44,30 +54,27 @@ def triggers(
     A lead's p-value is the chance that something so odd would fall so shortly before an alarm.
     """
     serious = [firing for firing in fired if not firing.usual] or list(fired)
-    roots, others = list[Lead](), list[Lead]()
+    roots, others = list[Lead](), list[tuple[_Doubts, Lead]]()
     for firing in serious:
-        allowed = _ancestors(declared, firing.node)
-        taken = {root.node for root in roots}
-        scored = [
-            (_doubt(lead, firing, serious, slack, allowed), _before(lead, firing, slack))
-            for lead in leads
-            if lead.earliest <= firing.time + slack and lead.node not in taken
-        ]
-        scored.sort(key=lambda pair: (pair[0], pair[1].p_value, pair[1].node))
-        best = [lead for doubt, lead in scored if doubt == scored[0][0]]
+        allowed, taken = _ancestors(declared, firing.node), {root.node for root in roots}
+        ahead = [_before(lead, firing, slack) for lead in leads if lead.earliest <= firing.time + slack]
+        scored = [(_doubts(lead, firing, serious, slack, allowed), lead) for lead in ahead if lead.node not in taken]
+        if not scored:
+            continue
+        least = min(doubts for doubts, _ in scored)
+        best = sorted((lead for doubts, lead in scored if doubts == least), key=lambda lead: (lead.p_value, lead.node))
         # What came first may have set off the rest, if chance would not have put it so near.
-        close = [lead for lead in best if lead.p_value < RARE] or best[:1]
-        if close:
-            root = min(close, key=lambda lead: lead.onset)
-            sure = scored[0][0] < _SUSPECT
-            roots.append(replace(root, p_value=best[0].p_value * len(serious) if sure else 1.0))
-        others += [replace(lead, size=-doubt) for doubt, lead in scored]
+        root = min(best[: 1 if least.far else None], key=lambda lead: lead.onset)
+        p_value = best[0].p_value * len(serious)
+        if least.far and root.size:
+            p_value = min(lead.p_value for lead in leads if lead.node == root.node)  # a slow drift is early by nature
+        twins = [lead.node for lead in best if lead.node != root.node and lead.onset - root.onset <= slack]
+        sure = not least.ruled_out
+        roots.append(replace(root, p_value=p_value if sure else max(p_value, alpha), twins=(*root.twins, *twins)))
+        others += [(doubts, lead) for doubts, lead in scored if lead.p_value < 1 - RARE]
     roots.sort(key=lambda lead: (lead.p_value >= alpha, lead.p_value >= RARE, lead.onset))
-    others.sort(key=lambda lead: (-lead.size, lead.p_value, lead.node))
-    return unique([*roots, *(replace(lead, outcome=None) for lead in others)])
-
-
-_SUSPECT = 4
+    others.sort(key=lambda pair: (pair[0], pair[1].p_value, pair[1].node))
+    return unique([*roots, *(replace(lead, outcome=None) for _, lead in others)])
 
 
 def _before(lead: Lead, firing: Firing, slack: float) -> Lead:
@@ -75,17 +82,15 @@ def _before(lead: Lead, firing: Firing, slack: float) -> Lead:
     return replace(lead, p_value=chance, outcome=firing.node)
 
 
-def _doubt(lead: Lead, firing: Firing, fired: Sequence[Firing], slack: float, allowed: set[str] | None) -> int:
-    """0 for a lead that fits the alarm in every way; each objection outweighs all those after it."""
+def _doubts(lead: Lead, firing: Firing, fired: Sequence[Firing], slack: float, allowed: set[str] | None) -> _Doubts:
     ahead = firing.time - lead.onset
     echo = any(other.time < firing.time and -slack / 2 <= lead.onset - other.time < ahead for other in fired)
-    objections = (
-        allowed is not None and not allowed & {lead.node, *(node for node, _ in lead.symptoms)},
-        _before(lead, firing, slack).p_value >= RARE,
-        not lead.telling or (lead.ended is not None and lead.ended - lead.onset < ahead / 2),
-        lead.earliest > firing.time or echo,
+    return _Doubts(
+        ruled_out=allowed is not None and not allowed & {lead.node, *(node for node, _ in lead.symptoms)},
+        far=lead.p_value >= RARE,
+        faint=not lead.telling or (lead.ended is not None and lead.ended - lead.onset < ahead / 2),
+        late=lead.earliest > firing.time or echo,
     )
-    return sum(objection << place for place, objection in enumerate(reversed(objections)))
 
 
 def _ancestors(declared: "nx.DiGraph[str]", alarm: str) -> set[str] | None:

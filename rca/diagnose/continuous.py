@@ -7,19 +7,17 @@ no outcome, the roots are the signals whose own mechanism changed.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from itertools import pairwise
+from typing import Literal
 
 import networkx as nx
 import numpy as np
 
 from rca.diagnose import diagnosis
-from rca.diagnose.alarms import Firing, firings, spells, triggers
-from rca.diagnose.leads import Lead, from_moves, from_oddity, held_by, lagged_links, unique
+from rca.diagnose.alarms import Firing, firings
+from rca.diagnose.breaks import Breaks
+from rca.diagnose.leads import Lead
 from rca.diagnose.mechanisms import Recut
-from rca.diagnose.moves import Move, moves
-from rca.diagnose.rare import RARE, oddities
-from rca.graph.process import ProcessOrder
-from rca.model.arrays import Floats
 from rca.model.explained import Explained
 from rca.model.graph import CausalGraph
 from rca.model.panel import Panel
@@ -29,27 +27,17 @@ from rca.model.table import UnitTable
 from rca.stats.surprise import LEAST_NORMAL
 
 _MOST_SUSPECTS = 5
-_SUSPECT = 0.5
 
 
 def diagnose_slices(
-    plant: Plant,
-    table: UnitTable,
-    panel: Panel,
-    delays: tuple[Delay, ...],
-    graph: CausalGraph,
-    alpha: float,
-    recut: Recut,
+    plant: Plant, table: UnitTable, panel: Panel, delays: tuple[Delay, ...], graph: CausalGraph, recut: Recut
 ) -> tuple[Explained, ...]:
-    share = alpha / max(len(table.responses) + len(panel.alarms), 1)
-    search = _Search(plant, table, panel, graph, share)
+    alpha = plant.false_alarm_rate / max(len(table.responses) + len(panel.alarms), 1)
+    teller = _Teller(Breaks(plant, panel, graph, alpha), table)
     if not table.responses and not panel.alarms:
-        return (search.first_break(),)
-    explained = [search.alarm(name) for name in panel.alarms]
-    for one in diagnosis.diagnose(table, graph, share * len(table.responses), recut) if table.responses else ():
-        findings = tuple(f.model_copy(update={"holds": held_by(plant).get(f.node)}) for f in one.diagnosis.findings)
-        told = one.diagnosis.model_copy(update={"findings": findings, "delays": delays})
-        explained.append(replace(one, diagnosis=told))
+        return (teller.first_break(),)
+    counted = diagnosis.diagnose(table, graph, alpha * len(table.responses), recut) if table.responses else ()
+    explained = [*map(teller.alarm, panel.alarms), *(teller.counted(one, delays) for one in counted)]
     place = {outcome.name: k for k, outcome in enumerate(plant.outcomes)}
     return tuple(sorted(explained, key=lambda one: place[one.diagnosis.name or ""]))
 
@@ -58,134 +46,118 @@ def _time(seconds: float) -> datetime:
     return datetime.fromtimestamp(round(seconds, 3), UTC)
 
 
+def _chain(lead: Lead, node: str) -> list[str]:
+    """From the lead to one of its symptoms."""
+    before, path = dict(lead.symptoms), [node]
+    while path[0] in before:
+        path.insert(0, before[path[0]])
+    return path
+
+
 @dataclass(frozen=True)
-class _Search:
-    plant: Plant
+class _Teller:
+    breaks: Breaks
     table: UnitTable
-    panel: Panel
-    graph: CausalGraph
-    alpha: float
-
-    @cached_property
-    def links(self) -> "nx.DiGraph[str]":
-        return lagged_links(self.graph)
-
-    @cached_property
-    def declared(self) -> "nx.DiGraph[str]":
-        return nx.DiGraph([(edge.cause, edge.effect) for edge in self.graph.edges if edge.method == "declared"])
-
-    @cached_property
-    def order(self) -> ProcessOrder:
-        return ProcessOrder(self.plant, {signal.node: (signal.step, "signal") for signal in self.panel.signals})
-
-    @cached_property
-    def moves(self) -> dict[str, Move]:
-        """With no outcome, a signal that switches often is also judged by how much of the time it is on."""
-        panel = self.panel
-        busy = {node for node, log in panel.states.items() if np.searchsorted(log.time, panel.since) > LEAST_NORMAL}
-        varying = [node for node in panel.rows if node not in panel.states or (node in busy and not panel.alarms)]
-        return moves(panel, varying, self.links, self.alpha)
-
-    def leads(self, unwell: Floats) -> tuple[list[Lead], list[Lead]]:
-        """Of the signals that vary, and of those that switch. Where both are searched, each has half the budget."""
-        panel = self.panel
-        switched = [from_oddity(o, panel.window, panel.recordings[-1, 1]) for o in oddities(panel, unwell)]
-        varied = from_moves(self.moves, self.links, max(panel.watched, panel.period), self.alpha)
-        kinds = 1 + (0 < len(panel.states) < len(panel.signals))
-        varied, switched = ([replace(one, p_value=one.p_value * kinds) for one in each] for each in (varied, switched))
-        return varied, switched
 
     def first_break(self) -> Explained:
-        if np.count_nonzero(self.panel.normal) < LEAST_NORMAL:
+        if np.count_nonzero(self.breaks.panel.normal) < LEAST_NORMAL:
             note = f"At least {LEAST_NORMAL} readings of normal running are needed, before the window"
             return Explained(Diagnosis(name=None, note=note), ())
-        varied, switched = self.leads(np.empty((0, 2)))
-        leads = [self.set_off(lead, switched) for lead in varied if lead.p_value < _SUSPECT]
-        leads += sorted((lead for lead in switched if lead.p_value < _SUSPECT), key=lambda lead: lead.onset)
-        strong = [lead for lead in leads if lead.p_value < self.alpha]
-        # What broke first further up the line outranks what it may have reached, however large that is.
-        strong.sort(key=lambda lead: any(self.upstream(a, lead) and a.latest < lead.earliest for a in leads[: len(strong)] if a.p_value < self.alpha))
-        leads = unique([*strong, *leads])
-        causes: list[Lead] = []
-        for lead in unique(strong):
-            causes += [] if lead.follows or any(self.may_reach(cause, lead) for cause in causes) else [lead]
-        return self.explained(None, causes, [lead for lead in leads if lead not in causes], [])
+        return self._told(None, *self.breaks.first(), [])
 
     def alarm(self, name: str) -> Explained:
-        panel, logs = self.panel, self.panel.alarms[name]
-        if not (fired := firings(logs, panel)):
-            return Explained(Diagnosis(name=name, note=None), ())
-        earlier = np.vstack([spells(logs[firing.node], panel.since) for firing in fired if not firing.usual] or [np.empty((0, 2))])
-        varied, switched = self.leads(earlier[earlier[:, 0] < panel.since])
-        varied = [self.set_off(lead, switched) for lead in varied if lead.p_value < self.alpha and not lead.follows]
-        leads = triggers(fired, [*varied, *switched], self.declared, panel.period / 2, self.alpha)
-        causes = [lead for lead in leads if lead.outcome and lead.p_value < self.alpha]
-        return self.explained(name, causes, [lead for lead in leads if lead not in causes], fired)
+        if not (fired := firings(self.breaks.panel.alarms[name], self.breaks.panel)):
+            return Explained(Diagnosis(name=name, note="No alarm fired in the window"), ())
+        return self._told(name, *self.breaks.before(name, fired), fired)
 
-    def upstream(self, first: Lead, second: Lead) -> bool:
-        return self.order.may_cause(first.node, second.node) and not self.order.may_cause(second.node, first.node)
+    def counted(self, explained: Explained, delays: tuple[Delay, ...]) -> Explained:
+        """The tracer works on slices and an acyclic graph. The raw series take its roots on through control loops."""
+        told, findings, sequence = explained.diagnosis, [], dict[str, Happening]()
+        for finding in told.findings:
+            if finding.verdict == "cause" and finding.onset and finding.node in self.breaks.panel.rows:
+                breaks = self._from(finding.onset_low or finding.onset)
+                finding = self._further_back(finding, breaks)
+                sequence = self._along(finding, breaks) | sequence
+            findings.append(finding.model_copy(update={"holds": self._holds(finding.node)}))
+        roots = {finding.node for finding in findings}
+        cleared = tuple(item for item in told.cleared if item.node not in roots)
+        more = {"findings": tuple(findings), "cleared": cleared, "delays": delays, "sequence": (*sequence.values(),)}
+        return replace(explained, diagnosis=told.model_copy(update=more))
 
-    def may_reach(self, cause: Lead, other: Lead) -> bool:
-        """Whether `other` could be the cause's doing, by a link that the models of normal running do not hold."""
-        either = self.links.to_undirected(as_view=True)
-        linked = cause.node in either and other.node in either and nx.has_path(either, cause.node, other.node)
-        return linked or (self.order.may_cause(cause.node, other.node) and cause.earliest <= other.latest)
+    def _along(self, finding: Finding, breaks: Breaks) -> dict[str, Happening]:
+        root, moves = finding.node, breaks.moves
+        what = moves[root].what if root in moves else "changed"
+        found = {root: Happening(node=root, role="cause", onset=finding.onset, what=what)}
+        for cause, node in pairwise(finding.path):
+            onset, what = (_time(moves[node].onset), moves[node].what) if node in moves else (None, "")
+            role: Literal["outcome", "symptom"] = "outcome" if node == finding.path[-1] else "symptom"
+            found[node] = Happening(node=node, role=role, onset=onset, what=what, follows=cause)
+        return found
 
-    def set_off(self, lead: Lead, switched: Sequence[Lead]) -> Lead:
-        """A setting that changed just before, or that the config says acts on it, takes the lead's place."""
-        known = nx.ancestors(self.declared, lead.node) if lead.node in self.declared else set()
-        for one in switched:
-            near = abs(lead.onset - one.onset) < RARE / 2 * self.panel.window and self.order.may_cause(one.node, lead.node)
-            if one.telling and one.onset <= lead.latest and (one.node in known or near):
-                symptoms = ((lead.node, one.node), *lead.symptoms)
-                return replace(one, p_value=min(one.p_value, lead.p_value), size=lead.size, symptoms=symptoms)
-        return lead
+    def _from(self, onset: datetime) -> Breaks:
+        """With normal running up to a little before the onset."""
+        panel = self.breaks.panel
+        tick = int(0.9 * np.searchsorted(panel.time, onset.timestamp()))
+        return replace(self.breaks, panel=replace(panel, since=float(panel.time[tick]), alarms={}))
 
-    def explained(self, name: str | None, causes: list[Lead], others: list[Lead], fired: list[Firing]) -> Explained:
-        symptoms = {node: cause for lead in causes[::-1] for node, cause in lead.symptoms if node not in lead.twins}
-        suspects = [lead for lead in others if lead.follows or lead.node not in symptoms][:_MOST_SUSPECTS]
-        findings = [self.finding(lead, lead in causes, name) for lead in (*causes, *suspects)]
-        symptoms = {n: c for n, c in symptoms.items() if n in self.moves and n not in {f.node for f in findings}}
+    def _further_back(self, finding: Finding, breaks: Breaks) -> Finding:
+        for lead in breaks.leads():
+            in_time = lead.earliest <= (finding.onset_high or finding.onset or _time(0)).timestamp()
+            if lead.p_value < breaks.alpha and in_time and finding.node in dict(lead.symptoms):
+                if finding.node in lead.twins:
+                    break
+                root = self._finding(lead, True, None)
+                taken = {*Candidate.model_fields, "onset", "onset_low", "onset_high", "twins"}
+                path = (*_chain(lead, finding.node), *finding.path[1:])
+                update = {name: value for name, value in root if name in taken} | {"limit": None}
+                return finding.model_copy(update=update | {"path": tuple(dict.fromkeys(path))})
+        return finding
+
+    def _told(self, name: str | None, causes: list[Lead], others: list[Lead], fired: Sequence[Firing]) -> Explained:
+        moves = self.breaks.moves
+        symptoms = {node: cause for lead in causes[::-1] for node, cause in lead.symptoms}
+        leads = [*causes, *[lead for lead in others if lead.follows or lead.node not in symptoms][:_MOST_SUSPECTS]]
+        findings = [self._finding(lead, lead in causes, name) for lead in leads]
+        named = {lead.node for lead in leads}
+        symptoms = {node: cause for node, cause in symptoms.items() if node not in named}
+        twins = {twin for lead in causes for twin in lead.twins}
         sequence = [
-            Happening(node=f.node, role=f.verdict, onset=f.onset, what=lead.what, against=lead.against, follows=lead.follows)
-            for f, lead in zip(findings, (*causes, *suspects), strict=True)
+            Happening(node=f.node, role=f.verdict, onset=f.onset, what=a.what, against=a.against, follows=a.follows)
+            for f, a in zip(findings, leads, strict=True)
         ]
         sequence += [
-            Happening(node=n, role="symptom", onset=_time(self.moves[n].onset), what=self.moves[n].what, follows=cause)
-            for n, cause in symptoms.items()
+            Happening(node=node, role="symptom", onset=_time(moves[node].onset), what=moves[node].what, follows=cause)
+            for node, cause in symptoms.items()
         ]
-        sequence += [Happening(node=f.node, role="outcome", onset=_time(f.time), what="fired") for f in fired]
+        sequence += [Happening(node=one.node, role="outcome", onset=_time(one.time), what="fired") for one in fired]
         cleared = [
-            Cleared(**dict(self.candidate(n)), reason="symptom", because_of=cause, crude_z=self.moves[n].z)
-            for n, cause in symptoms.items()
+            Cleared(**dict(self._candidate(node)), reason="symptom", because_of=cause, crude_z=moves[node].z)
+            for node, cause in symptoms.items()
+            if node not in twins
         ]
-        told = Diagnosis(
-            name=name,
-            findings=tuple(findings),
-            cleared=tuple(cleared),
-            sequence=tuple(sorted(sequence, key=lambda happening: happening.onset or _time(0))),
-        )
-        time = self.table.time
-        assert time is not None
-        return Explained(told, tuple((time >= a.earliest) & (time <= (a.ended or np.inf)) for a in (*causes, *suspects)))
+        sequence.sort(key=lambda happening: happening.onset or _time(0))
+        told = Diagnosis(name=name, findings=tuple(findings), cleared=tuple(cleared), sequence=tuple(sequence))
+        time = np.asarray(self.table.time)
+        return Explained(told, tuple((time >= lead.earliest) & (time <= (lead.ended or np.inf)) for lead in leads))
 
-    def candidate(self, node: str) -> Candidate:
-        signal = self.panel.signals[self.panel.rows[node]]
+    def _candidate(self, node: str) -> Candidate:
+        signal = self.breaks.panel.signals[self.breaks.panel.rows[node]]
         stays = self.table.stays.get(signal.step or "")
         return signal.model_copy(update={"machine": stays and stays.machines[0]})
 
-    def finding(self, lead: Lead, is_cause: bool, outcome: str | None) -> Finding:
+    def _holds(self, output: str) -> str | None:
+        found = {edge.effect: edge.cause for edge in self.breaks.graph.edges if edge.method == "controller"}
+        return (found | {loop.output: loop.measurement for loop in self.breaks.plant.knowledge.loops}).get(output)
+
+    def _finding(self, lead: Lead, is_cause: bool, outcome: str | None) -> Finding:
         """The path runs to the alarm, or else to the symptom that is furthest on."""
-        before, path = dict(lead.symptoms), [node for node, _ in lead.symptoms if node not in lead.twins][-1:]
-        while path and path[0] in before:
-            path.insert(0, before[path[0]])
-        alarm = lead.outcome
-        if alarm and {lead.node, alarm} <= set(self.links) and nx.has_path(self.links, lead.node, alarm):
-            path = nx.shortest_path(self.links, lead.node, alarm)
-        elif alarm:
-            path = [lead.node, alarm]
+        links, alarm = self.breaks.links, lead.outcome
+        path = _chain(lead, [lead.node, *(node for node, _ in lead.symptoms if node not in lead.twins)][-1])
+        if alarm:
+            linked = lead.node in links and alarm in links and nx.has_path(links, lead.node, alarm)
+            path = nx.shortest_path(links, lead.node, alarm) if linked else [lead.node, alarm]
         return Finding(
-            **dict(self.candidate(lead.node)),
+            **dict(self._candidate(lead.node)),
             verdict="cause" if is_cause else "suspect",
             pattern=lead.pattern,
             avoidable=None,
@@ -194,7 +166,7 @@ class _Search:
             onset_low=_time(lead.earliest),
             onset_high=_time(lead.latest),
             ended=None if lead.ended is None else _time(lead.ended),
-            path=tuple(dict.fromkeys([*(path or [lead.node]), *filter(None, [outcome])])),
-            twins=tuple(map(self.candidate, lead.twins)),
-            holds=held_by(self.plant).get(lead.node),
+            path=tuple(dict.fromkeys([*path, *filter(None, [outcome])])),
+            twins=tuple(map(self._candidate, lead.twins)),
+            holds=self._holds(lead.node),
         )

@@ -9,7 +9,7 @@ import numpy as np
 from rca.diagnose.moves import Move
 from rca.diagnose.rare import Oddity
 from rca.model.graph import CausalGraph
-from rca.model.plant import Plant
+from rca.model.panel import Panel
 from rca.model.result import Pattern
 
 
@@ -44,15 +44,10 @@ def lagged_links(graph: CausalGraph) -> "nx.DiGraph[str]":
     return links
 
 
-def held_by(plant: Plant) -> dict[str, str]:
-    """Each declared controller's measurement, by its output."""
-    return {loop.output: loop.measurement for loop in plant.knowledge.loops}
-
-
-def from_oddity(oddity: Oddity, window: float, end: float) -> Lead:
+def from_oddity(oddity: Oddity, panel: Panel) -> Lead:
     verb = "stayed" if oddity.overdue else "went" if oddity.witnessed else "was"
-    ended = oddity.end if oddity.end < end else None
-    p_value, at = min(oddity.rate * window, 1.0), oddity.onset
+    ended = oddity.end if oddity.end < panel.recordings[-1, 1] else None
+    p_value, at = min(oddity.rate * panel.window, 1.0), oddity.onset
     pattern: Pattern = "episode" if ended else "shift"
     what, plain = f"{verb} {oddity.state}".replace("went at", "went to"), oddity.witnessed and not oddity.routine
     return Lead(oddity.node, what, pattern, p_value, oddity.rate, at, at, at, ended, plain, oddity.against)
@@ -70,8 +65,9 @@ def from_moves(moves: Mapping[str, Move], links: "nx.DiGraph[str]", watched: flo
     follows.add_edges_from((a, b) for a, b in links.subgraph(own).edges if links.has_edge(b, a))
     sizes = _sizes(moves, alpha)
     groups, leads = nx.condensation(follows), []
-    for group, members in groups.nodes("members"):
+    for group in groups:
         if not groups.in_degree(group):
+            members = groups.nodes[group]["members"]
             node, *twins = sorted(members, key=lambda name: (-round(sizes[name], 3), name))
             move, symptoms = moves[node], tuple((b, a) for a, b in nx.bfs_edges(follows, node, sort_neighbors=sorted))
             reached = [moves[name] for name in (node, *(name for name, _ in symptoms))]

@@ -66,7 +66,14 @@ def moves(panel: Panel, nodes: Iterable[str], links: "nx.DiGraph[str]", alpha: f
         if found is None or found.p_value >= _STIRRED:
             return None
         news = Memory.of(values, normal, panel.stretch).innovations(values, normal)
-        return _move(panel, node, found, (values - np.nanmean(values[normal])) / (np.nanstd(values[normal]) or 1.0), np.nan_to_num(news[~panel.normal]) ** 2, 2 * len(nodes))
+        return _move(
+            panel,
+            node,
+            found,
+            (values - np.nanmean(values[normal])) / (np.nanstd(values[normal]) or 1.0),
+            np.nan_to_num(news[~panel.normal]) ** 2,
+            2 * len(nodes),
+        )
 
     stirred = {node: move for node in nodes if (move := assess(node, panel.values[rows[node]]))}
     result = dict(stirred)
@@ -94,9 +101,11 @@ def _move(panel: Panel, node: str, found: Surprise, z: Floats, news: Floats, tes
     what = "became unsteady" if found.kind == "spread" else "rose" if np.nanmean(moved) > 0 else "fell"
     size = float(np.sqrt(np.nanmean(moved**2)))
     what = "became still" if found.kind == "spread" and size < 1 else what
-    witnessed = bool((panel.stretch[max(found.start - LEAD_IN, 0)] == panel.stretch[found.start]))
+    witnessed = bool(panel.stretch[max(found.start - LEAD_IN, 0)] == panel.stretch[found.start])
     tick, p_value = max(found.start - int(panel.normal.sum()), 0), min(found.p_value * tests, 1.0)
-    return Move(node, p_value, pattern, start, earliest, latest + panel.period, ended, witnessed, what, size, tick, news)
+    return Move(
+        node, p_value, pattern, start, earliest, latest + panel.period, ended, witnessed, what, size, tick, news
+    )
 
 
 def _normal(panel: Panel, values: Floats) -> Mask:
@@ -110,8 +119,8 @@ def _normal(panel: Panel, values: Floats) -> Mask:
 def _causes(links: "nx.DiGraph[str]", node: str) -> dict[str, float]:
     """Its parents and theirs, with their lags: a disturbance reaches a controller's output through a measurement
     that hardly moves."""
-    parents = {cause: lag for cause, _, lag in links.in_edges(node, "lag")} if node in links else {}
-    further = {c: lag + parents[parent] for parent in parents for c, _, lag in links.in_edges(parent, "lag")}
+    parents = {cause: data["lag"] for cause, data in links.pred.get(node, {}).items()}
+    further = {c: data["lag"] + parents[parent] for parent in parents for c, data in links.pred[parent].items()}
     return {cause: lag for cause, lag in (parents | further | parents).items() if cause != node}
 
 

@@ -5,7 +5,7 @@ the normal stretches, each as long as the window, in which the same held for at 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,8 +41,8 @@ def state_at(log: Readings, times: Floats) -> Floats:
     return np.append(np.nan, log.value)[np.searchsorted(log.time, times, "right")]
 
 
-def oddities(panel: Panel, unwell: Floats) -> list[Oddity]:
-    """In order of onset. `unwell` is (spans, 2): earlier times that do not count as normal running."""
+def oddities(panel: Panel, unwell: Sequence[Sequence[float]]) -> list[Oddity]:
+    """In order of onset. `unwell` has the starts and ends of times that do not count as normal running."""
     nodes = list(panel.states)
     found = [*_singles(panel), *_pairs(panel)]
     if not found:
@@ -75,7 +75,9 @@ def oddities(panel: Panel, unwell: Floats) -> list[Oddity]:
         observed = watched if log.time[0] < panel.since else max(onset[k] - log.time[0], panel.period)
         peers = len(np.unique(moments[habit[normal & odd] <= habit[k] + 1])) * (log.time[0] < panel.since)
         # What a signal has been doing all through the window, with no harm, is its habit too.
-        rate = (1 + peers) / observed + repeats[node] / max(np.diff(panel.recordings.clip(panel.since, onset[k])).sum(), 1)
+        rate = (1 + peers) / observed + repeats[node] / max(
+            np.diff(panel.recordings.clip(panel.since, onset[k])).sum(), 1
+        )
         repeats[node] += 1
         label = log.levels[int(state_at(log, start[[k]])[0])]
         seen = bool(witnessed[k])
@@ -84,7 +86,7 @@ def oddities(panel: Panel, unwell: Floats) -> list[Oddity]:
     return result
 
 
-def _within(spans: Floats, start: Floats, end: Floats, panel: Panel) -> Mask:
+def _within(spans: Sequence[Sequence[float]], start: Floats, end: Floats, panel: Panel) -> Mask:
     """Episodes that lie mostly in the time of one of the spans, or just before it."""
     inside = np.zeros(len(start), bool)
     for first, last in spans:

@@ -16,11 +16,13 @@ from rca.evidence.events import marked, near_onset
 from rca.evidence.ishikawa import ishikawa
 from rca.evidence.outcome import Results
 from rca.evidence.scene import Scene, column_of, scene
+from rca.evidence.timeline import timeline
 from rca.evidence.trial import trial
 from rca.model.arrays import Mask
 from rca.model.evidence import Containment, FindingEvidence, OutcomeEvidence, ParetoBar, Scope, Serials, Station
 from rca.model.explained import Explained
 from rca.model.graph import CausalGraph
+from rca.model.panel import Panel
 from rca.model.plant import Plant
 from rca.model.result import Diagnosis, Finding, Interval
 from rca.model.run import RunResult
@@ -36,9 +38,10 @@ def gather(
     graph: CausalGraph,
     explained: Sequence[Explained],
     events: pl.DataFrame | None = None,
+    panel: Panel | None = None,
 ) -> RunResult:
     """`explained` has an entry for each of the result's outcomes. `events` is the store's table of them."""
-    run = _Run(plant, table, events, ZoneInfo(plant.timezone))
+    run = _Run(plant, table, events, panel, ZoneInfo(plant.timezone))
     return result.model_copy(
         update={
             "display": plant.display,
@@ -56,6 +59,7 @@ class _Run:
     plant: Plant
     table: UnitTable
     events: pl.DataFrame | None
+    panel: Panel | None
     zone: ZoneInfo
 
     def span(self, rows: Mask) -> tuple[datetime, datetime] | tuple[None, None]:
@@ -68,6 +72,7 @@ class _Run:
         table = self.table
         kinds = Counter(kind for _, kind in {(c.node, (c.step, c.origin)) for c in table.columns})
         first, last = self.span(table.in_window)
+        stays = next(iter(table.stays.values()))
         return Scope(
             units=int(table.in_window.sum()),
             baseline_units=int((~table.in_window).sum()),
@@ -88,6 +93,7 @@ class _Run:
             spreads=self.spreads([finding for diagnosis in outcomes for finding in diagnosis.findings]),
             batches=table.batch is not None,
             traced=self.plant.kind == "traced",
+            slice_seconds=float(np.median(stays.end - stays.start)) if self.panel else None,
             false_alarm_rate=self.plant.false_alarm_rate,
         )
 
@@ -107,8 +113,9 @@ class _Run:
             for rank, (finding, exposed) in enumerate(zip(diagnosis.findings, exposures, strict=True))
         )
         branches = ishikawa(self.plant, table, diagnosis)
+        lanes = timeline(self.panel, diagnosis.sequence) if self.panel else ()
         if results is None:
-            return OutcomeEvidence(findings=findings, ishikawa=branches)
+            return OutcomeEvidence(findings=findings, ishikawa=branches, timeline=lanes)
         onset = min(((f.onset_low or f.onset).timestamp() for f in causes if f.onset), default=None)
         first, last = self.span(results.tested)
         near = [event for evidence in findings[: len(causes)] for event in evidence.events]
@@ -129,6 +136,7 @@ class _Run:
             findings=findings,
             mixes=counts.mixes(table, diagnosis, results),
             ishikawa=branches,
+            timeline=lanes,
         )
 
     def finding(
@@ -136,7 +144,8 @@ class _Run:
     ) -> FindingEvidence:
         table, where = self.table, scene(self.table, finding, exposed)
         zone = None if table.time is None else self.zone
-        signal = where.signal.values if where.signal and detailed else None
+        # With no outcome to count, the order of events shows the signal, and at the right scale.
+        signal = where.signal.values if where.signal and detailed and results else None
         evidence = FindingEvidence(
             summary=where.signal.summary if where.signal else None,
             within_limit=where.by_limit,
@@ -149,7 +158,7 @@ class _Run:
         if detailed:
             more["siblings"] = counts.siblings(where, results)
             more["breakdowns"] = counts.breakdowns(table, where, results)
-            more["trial"] = trial(table, where, results)
+            more["trial"] = None if self.panel else trial(table, where, results)
             if signal is None:
                 more["traces"] = curves.outcome_traces(where, results, zone)
             else:

@@ -182,6 +182,16 @@ class ParetoBar(Record):
     cumulative: float | None  # share of all the bars
 
 
+class Lane(Record):
+    """One signal of the order of events. With `states`, each value is an index into them."""
+
+    node: str
+    x: tuple[float, ...]
+    value: tuple[float, ...]
+    states: tuple[str, ...] = ()
+    normal: tuple[float, float] | None = None  # the middle 98% before the first onset
+
+
 class OutcomeEvidence(Record):
     """`findings` matches the diagnosis's, one for one. `machines` is by step."""
 
@@ -198,6 +208,7 @@ class OutcomeEvidence(Record):
     findings: tuple[FindingEvidence, ...] = ()
     mixes: tuple[Mix, ...] = ()
     ishikawa: tuple[Branch, ...] = ()
+    timeline: tuple[Lane, ...] = ()
 
 
 class Station(Record):
@@ -222,5 +233,6 @@ class Scope(Record):
     given: tuple[str, ...] = ()
     batches: bool = False
     traced: bool = False
+    slice_seconds: float | None = None  # where the units are slices of time
     spreads: dict[str, float] = {}  # standard deviation by node, which decides how many digits a value needs
     false_alarm_rate: float = 0.01

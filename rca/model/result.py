@@ -93,7 +93,7 @@ class Effect(Record):
 class Edge(Record):
     cause: str
     effect: str
-    method: Literal["granger", "anm", "independence", "invariance", "declared"]
+    method: Literal["granger", "anm", "independence", "invariance", "controller", "feedback", "declared"]
     lag_seconds: float | None = None
     strength: float | None = None  # share of the effect's remaining variance that the cause explains
     p_value: float | None = None

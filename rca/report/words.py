@@ -45,6 +45,8 @@ class Words:
         self.result = result
         self.zone = ZoneInfo(result.timezone)
         self.history = result.history or History()
+        slices = result.scope.slice_seconds
+        self.defect = f"bad {duration(slices)} slice" if slices else "defect"
         self.banner = self.history.stale.text if self.history.stale else ""
 
     @classmethod
@@ -138,13 +140,27 @@ class Words:
 
     def loss(self, diagnosis: Diagnosis, finding: Finding) -> str:
         if (loss := finding.avoidable) is None:
-            return ""
+            return self._course(diagnosis, finding)
         if diagnosis.loss_unit == "mean":
             name = diagnosis.name or ""
             size = self.quantity(name, abs(loss.estimate))
             return f"It worsens the mean of {name} by about {size} ({number(loss.low)} to {number(loss.high)})."
-        total = counted(diagnosis.loss or 0, "defect")
+        total = counted(diagnosis.loss or 0, self.defect)
         return f"About {whole(loss.estimate)} of {total} ({whole(max(loss.low, 0))} to {whole(loss.high)})."
+
+    def _course(self, diagnosis: Diagnosis, finding: Finding) -> str:
+        """What it did and what came of it, where there is no loss to count."""
+        events = {happening.node: happening for happening in diagnosis.sequence}
+        own = next(
+            (h for h in diagnosis.sequence if h.onset == finding.onset and h.node.endswith(finding.factor)), None
+        )
+        if own is None or own.onset is None:
+            return ""
+        text = f"It {own.what}" + (f", out of step with {self.node(own.against)}" if own.against else "")
+        for later in (events[node] for node in finding.path[:0:-1] if node in events):
+            after = ((later.onset or own.onset) - own.onset).total_seconds()
+            return f"{text}, and {f'{duration(after)} later ' * (after > 0)}{self.node(later.node)} {later.what}."
+        return f"{text}."
 
     def standing(self, diagnosis: Diagnosis, index: int) -> str:
         """Where a finding stands across nights, if this is a nightly run."""
@@ -172,9 +188,9 @@ class Words:
         if diagnosis.detectable is None:
             return verdict, ""
         if diagnosis.loss is not None and diagnosis.detectable > diagnosis.loss:
-            return verdict, f"With {counted(diagnosis.loss, 'defect')}, even a large fault could have been missed."
+            return verdict, f"With {counted(diagnosis.loss, self.defect)}, even a large fault could have been missed."
         if diagnosis.loss_unit == "mean":
             size = f"moved the mean by {self.quantity(diagnosis.name or '', diagnosis.detectable, 2)}"
         else:
-            size = f"caused {whole(diagnosis.detectable)} of the {counted(diagnosis.loss or 0, 'defect')}"
+            size = f"caused {whole(diagnosis.detectable)} of the {counted(diagnosis.loss or 0, self.defect)}"
         return verdict, f"A fault on one machine that {size}, or more, would very likely have been seen."

@@ -54,7 +54,8 @@ def _white(values: Floats, panel: Panel) -> Floats | None:
     stretch = panel.stretch[known] * (known.mean() > 0.5)
     white, everywhere = np.zeros(len(values)), np.ones(len(read), bool)
     white[known] = np.nan_to_num(normal_scores(Memory.of(read, everywhere, stretch).innovations(read, everywhere)))
-    return white - known * white[known].mean()
+    white[known] -= white[known].mean()
+    return white
 
 
 def _lag(causes: list[Floats], effects: list[Floats], panel: Panel, longest: int, size: int) -> int | None:

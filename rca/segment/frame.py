@@ -47,9 +47,9 @@ class Frame:
 
 def frame(plant: Plant, store: Store, request: Request) -> Frame:
     notes: list[str] = []
-    outcomes = _outcomes(plant, request)
-    steps = _chosen("step", request.steps, [step.name for step in plant.steps])
-    oldest, until = _oldest(plant, request), _epoch(request.until)
+    outcomes = chosen_outcomes(plant, request)
+    steps = chosen("step", request.steps, [step.name for step in plant.steps])
+    oldest, until = oldest_wanted(plant, request), epoch(request.until)
     results = Results(store, oldest, until, outcomes)
     if results.retested:
         notes.append(f"{results.retested:,} units were tested again. The first result is the outcome.")
@@ -95,25 +95,25 @@ def frame(plant: Plant, store: Store, request: Request) -> Frame:
     return Frame(table, tuple(machines), ambient, *bounds, fate.finished[rows], sampled_by)
 
 
-def _epoch(time: datetime | None) -> float | None:
+def epoch(time: datetime | None) -> float | None:
     return None if time is None else time.timestamp()
 
 
-def _oldest(plant: Plant, request: Request) -> float | None:
+def oldest_wanted(plant: Plant, request: Request) -> float | None:
     if request.normal_since is None and request.since is not None and plant.baseline is not None:
-        return _epoch(request.since - plant.baseline)
-    return _epoch(request.normal_since)
+        return epoch(request.since - plant.baseline)
+    return epoch(request.normal_since)
 
 
-def _chosen(kind: str, asked: tuple[str, ...], names: list[str]) -> list[str]:
+def chosen(kind: str, asked: tuple[str, ...], names: list[str]) -> list[str]:
     for name in asked:
         if name not in names:
             raise ConfigError(f"the config has no {kind} '{name}'. {did_you_mean(name, names)}")
     return list(asked or names)
 
 
-def _outcomes(plant: Plant, request: Request) -> list[Outcome]:
-    names = _chosen("outcome", request.outcomes, [outcome.name for outcome in plant.outcomes])
+def chosen_outcomes(plant: Plant, request: Request) -> list[Outcome]:
+    names = chosen("outcome", request.outcomes, [outcome.name for outcome in plant.outcomes])
     return [outcome for outcome in plant.outcomes if outcome.name in names]
 
 
@@ -172,7 +172,7 @@ def _wanted(everyone: Attributes, request: Request) -> Mask:
 
 def _in_scope(units: pl.DataFrame, request: Request, oldest: float | None) -> pl.DataFrame:
     """The units of the window and of its baseline."""
-    since, until, normal_until = map(_epoch, (request.since, request.until, request.normal_until))
+    since, until, normal_until = map(epoch, (request.since, request.until, request.normal_until))
     if len(units) and not units["time"].count():
         if since is not None or until is not None:
             raise DataError("a window needs the units' times. Map a column to `time` in the units source.")

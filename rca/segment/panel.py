@@ -66,7 +66,8 @@ def tick_means(log: Readings, time: Floats, period: float) -> Floats:
         return np.asarray(np.interp(time + period, log.time, area) - np.interp(time, log.time, area))
 
     covered = over_ticks(known * 1.0)
-    return centre + over_ticks(np.where(known, log.value - centre, 0)) / np.where(covered > period / 2, covered, np.nan)
+    covered[covered <= period / 2] = np.nan
+    return np.asarray(centre + over_ticks(np.where(known, log.value - centre, 0)) / covered)
 
 
 def changes(log: Readings) -> Readings:

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import TypeVar
 
 import polars as pl
 
 from rca.model.errors import ConfigError, did_you_mean
 from rca.model.names import is_listed
 from rca.model.plant import Outcome, Plant
-from rca.model.result import Candidate, LeftOut
+from rca.model.result import Candidate, Diagnosis, Finding, LeftOut
 from rca.model.series import Machine
 from rca.segment import tags
 from rca.segment.series import matching
+
+Named = TypeVar("Named", bound=Candidate)
 
 
 @dataclass(frozen=True)
@@ -89,3 +92,21 @@ def for_each_machine(plant: Plant) -> Plant:
     ]
     knowledge = known.model_copy(update={"causes": pairs(known.causes), "never": pairs(known.never), "loops": loops})
     return plant.model_copy(update={"knowledge": knowledge})
+
+
+def by_machine(diagnosis: Diagnosis, plant: Plant) -> Diagnosis:
+    """With each `machine.signal` taken apart again."""
+    several = {step.name: step.machines for step in plant.steps if len(step.machines) > 1}
+
+    def apart(one: Named) -> Named:
+        for machine in several.get(one.step or "", ()):
+            if one.factor.startswith(f"{machine}."):
+                return one.model_copy(update={"machine": machine, "factor": one.factor[len(machine) + 1 :]})
+        return one
+
+    def told(finding: Finding) -> Finding:
+        path = (apart(finding).node, *finding.path[1:])
+        return apart(finding).model_copy(update={"path": path, "twins": tuple(map(apart, finding.twins))})
+
+    update = {"findings": tuple(map(told, diagnosis.findings)), "cleared": tuple(map(apart, diagnosis.cleared))}
+    return diagnosis.model_copy(update=update)

@@ -19,7 +19,7 @@ from rca.model.series import Readings
 from rca.model.table import Column, Response, Stays, UnitTable
 from rca.segment.delays import delays
 from rca.segment.events import event_columns
-from rca.segment.frame import Frame, _chosen, _epoch, _oldest, _outcomes
+from rca.segment.frame import Frame, chosen, chosen_outcomes, epoch, oldest_wanted
 from rca.segment.panel import Read, changes, panel, tick_means
 from rca.segment.recordings import Pace, pace, within
 from rca.segment.responses import responses
@@ -47,12 +47,12 @@ class Slices(Frame):
 def slices(plant: Plant, store: Store, request: Request) -> Slices:
     if request.where:
         raise ConfigError("`where` picks units by a label, and this plant has none. Use `--since` and `--until`.")
-    notes, known, outcomes = list[str](), store.tags(), _outcomes(plant, request)
-    listed = roster(plant, _chosen("step", request.steps, [step.name for step in plant.steps]), known)
+    notes, known, outcomes = list[str](), store.tags(), chosen_outcomes(plant, request)
+    listed = roster(plant, chosen("step", request.steps, [step.name for step in plant.steps]), known)
     if not (signals := listed.signals):
         raise DataError("no tag matches the steps' `signals`. `rca check` lists the tags that were loaded.")
     oldest, newest = store.span("readings") or (0.0, 0.0)
-    oldest, newest = max(oldest, _oldest(plant, request) or -np.inf), min(newest, _epoch(request.until) or np.inf)
+    oldest, newest = max(oldest, oldest_wanted(plant, request) or -np.inf), min(newest, epoch(request.until) or np.inf)
 
     def read(tags: Iterable[str]) -> Iterator[Readings]:
         tags = iter(tags)
@@ -74,7 +74,7 @@ def slices(plant: Plant, store: Store, request: Request) -> Slices:
 
     best_known = max(ticks.outcomes.values(), key=lambda values: np.count_nonzero(values == values), default=None)
     lags = {} if best_known is None else delays(plant, ticks, best_known)
-    row = _rows(ticks, _epoch(request.since), max((delay.seconds for delay in lags.values()), default=0.0))
+    row = _rows(ticks, epoch(request.since), max((delay.seconds for delay in lags.values()), default=0.0))
     kept = row >= 0
     sizes = np.bincount(row[kept])
     start = ticks.time[kept][np.cumsum(sizes) - sizes]
@@ -88,7 +88,7 @@ def slices(plant: Plant, store: Store, request: Request) -> Slices:
     table = UnitTable(
         units=tuple(np.datetime_as_string((start * 1e3).round().astype("datetime64[ms]"), timezone="UTC").tolist()),
         time=start,
-        in_window=start + ticks.period / 2 >= (_epoch(request.since) or -np.inf),
+        in_window=start + ticks.period / 2 >= (epoch(request.since) or -np.inf),
         batch=None,
         stays=stays,
         columns=(*given, *(column for column in events if isinstance(column, Column))),
@@ -105,7 +105,7 @@ def slices(plant: Plant, store: Store, request: Request) -> Slices:
 
 
 def _in_scope(clock: Pace | None, request: Request) -> Pace:
-    since, normal_until = _epoch(request.since), _epoch(request.normal_until)
+    since, normal_until = epoch(request.since), epoch(request.normal_until)
     if clock is None or (since is not None and since >= clock.recordings[-1, 1]):
         raise DataError("there are no readings in the window. Check `--since` and `--until` against the data's dates.")
     if since is None or normal_until is None or normal_until >= since:
@@ -139,7 +139,7 @@ def _rare_alarms(outcome: Outcome, logs: dict[str, Readings], request: Request) 
     if not outcome.bad and not outcome.good:
         return None
     rare = {node: log for node, log in logs.items() if np.count_nonzero(log.value) < _FREQUENT}
-    fired = any((log.time[log.value > 0] >= (_epoch(request.since) or -np.inf)).any() for log in rare.values())
+    fired = any((log.time[log.value > 0] >= (epoch(request.since) or -np.inf)).any() for log in rare.values())
     return rare if fired or len(rare) == len(logs) else None
 
 
@@ -147,7 +147,7 @@ def _since(
     plant: Plant, request: Request, clock: Pace, rare: dict[str, dict[str, Readings]], notes: list[str]
 ) -> float:
     """The end of normal running. Without data before the window: its first third, or half the time to an alarm."""
-    recordings, since = clock.recordings, _epoch(request.since)
+    recordings, since = clock.recordings, epoch(request.since)
     lengths = np.diff(recordings)[:, 0]
     recorded = np.column_stack([np.cumsum(lengths) - lengths, np.cumsum(lengths)]).ravel()
     if since is not None and np.interp(since, recordings.ravel(), recorded) >= LEAST_NORMAL * clock.period:
@@ -163,7 +163,9 @@ def _since(
 def _at_ticks(outcome: Outcome, log: Readings, ticks: Panel) -> Floats:
     """An alarm's share of each tick. A number counts only in the tick in which it was read."""
     if outcome.bad or outcome.good:
-        closed = Readings(np.append(log.time, max(log.time[-1], ticks.time[-1]) + ticks.period), np.append(log.value, 0))
+        closed = Readings(
+            np.append(log.time, max(log.time[-1], ticks.time[-1]) + ticks.period), np.append(log.value, 0)
+        )
         return tick_means(closed, ticks.time, ticks.period).round(4)
     if not outcome.count and np.count_nonzero(log.value[1:] == log.value[:-1]) > 0.75 * len(log.value):
         log = changes(log)  # a lab value that the historian repeats until the next one
@@ -180,7 +182,7 @@ def _gathered(values: Floats, codes: Ints, size: int, summed: bool) -> Floats:
 def _rows(ticks: Panel, since: float | None, delay: float) -> Ints:
     """Each tick's slice, or -1 where its material was still on its way through a stop or a gap."""
     count = len(ticks.time)
-    length = max(-(-count // _MOST_ROWS), *(_slice_length(values) for values in ticks.outcomes.values()), 1)
+    length = max([-(-count // _MOST_ROWS), *map(_slice_length, ticks.outcomes.values())])
     began = ticks.time[np.searchsorted(ticks.stretch, ticks.stretch)]
     kept = np.flatnonzero(ticks.time - began >= delay - 1e-3)
     part = (2 * ticks.stretch + (ticks.time + ticks.period / 2 >= (since or -np.inf)))[kept]

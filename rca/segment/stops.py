@@ -6,7 +6,7 @@ from rca.model.arrays import Floats, Ints, Mask
 from rca.segment.gaps import sample
 
 _NEAR_ZERO = 0.1  # of the running level
-_FAR = 5.0  # standard deviations
+_FAR, _ASTRAY = 5.0, 3.0  # standard deviations
 _MANY = 0.25  # of the signals
 
 
@@ -21,13 +21,14 @@ def stopped(values: Floats, running: Floats | None) -> Mask:
     Without that tag, a stop is when many steady signals drop to zero at once, or one does, time and again, while many
     others leave their range. One flow that is lost once is a fault, not a stop.
     """
-    far, zeros, varying = np.zeros(values.shape[1], int), [], 0
+    (far, astray), zeros, varying = np.zeros((2, values.shape[1]), int), [], 0
     for row in values:
         known = sample(row[~np.isnan(row)])
-        middle = np.median(known) if len(known) else 0.0
+        middle = float(np.median(known)) if len(known) else 0.0
         if spread := 1.48 * np.median(np.abs(known - middle)) if len(known) else 0.0:
             varying += 1
             far += np.abs(row - middle) > _FAR * spread
+            astray += np.abs(row - middle) > _ASTRAY * spread
             zeros += [np.abs(row) < _NEAR_ZERO * abs(middle)] if abs(middle) > _FAR * spread else []
     if running is not None:
         still = np.abs(running) <= _NEAR_ZERO * np.quantile(np.append(np.abs(running[np.abs(running) > 0]), 0), 0.9)
@@ -38,8 +39,8 @@ def stopped(values: Floats, running: Floats | None) -> Mask:
             if sum(far[first:last].max() >= many for first, last in spans(zero)) > 1:
                 still |= zero
     for first, last in spans(still):
-        unsettled = far[last : 2 * last - first] > far[max(first - 2, 0)]
+        unsettled = astray[last : 2 * last - first] > astray[max(first - 2, 0)]
         settling = int(np.append(~unsettled, True).argmax())
         # What is no longer far out is still on its way back.
-        still[max(first - 1, 0) : last + 2 * settling + 1] = True
+        still[max(first - 1, 0) : last + 3 * settling + 1] = True
     return np.asarray(still)

@@ -69,7 +69,7 @@ def simulate(fault: str | None, seed: int, outcome: Outcome = "none", days: int 
     rng, ticks = np.random.default_rng(seed), days * _DAY
     since = 2 * ticks // 3
     onset = since + int(rng.uniform(0.1, 0.5) * (ticks - since))
-    push = rng.uniform(3, 5) * np.clip((np.arange(ticks) - onset + 1) / rng.choice([1, 1, 240]), 0, 1)
+    push = rng.uniform(4, 6) * np.clip((np.arange(ticks) - onset + 1) / rng.choice([1, 1, 240]), 0, 1)
     tags = _process(rng, {name: push * (name == fault) for name in FAULTS}, ticks)
     values = {tag: _UNITS[tag][0] + _UNITS[tag][1] * series for tag, series in tags.items()}
     _stop(values, rng, since, onset)
@@ -110,7 +110,7 @@ def _process(rng: np.random.Generator, push: dict[str, Floats], ticks: int) -> d
     """In standard deviations. Every signal has slow wander of its own, and its sensor has noise."""
 
     def wander(minutes: float) -> Floats:
-        return _lagging(rng.normal(size=ticks + 2000), minutes)[2000:] * np.sqrt(2 * minutes)
+        return _lagging(rng.normal(0, np.sqrt(2 * minutes), ticks + 2000), minutes)[2000:]
 
     def own(size: float = 1.0) -> Floats:
         return size * (0.9 * wander(rng.uniform(4, 15)) + 0.4 * wander(240))
@@ -133,8 +133,8 @@ def _process(rng: np.random.Generator, push: dict[str, Floats], ticks: int) -> d
     nip, fan = own() - push["nip"], own() - push["fan"]
     vacuum = 1.2 * carried(viscosity, "heat", "press") + own(0.3)
     # The sheet comes out wet beyond a safe range of vacuum, nip load or fan speed, and when the valve is wide open.
-    harms = ((vacuum / 1.7, "press"), (-nip, "press"), (-fan, "dry"), (valve / 1.3, "heat"))
-    wet = sum(carried(np.maximum(values - 2, 0), step, None) for values, step in harms)
+    harms = ((vacuum / 1.6, "press"), (-nip, "press"), (-fan, "dry"), (valve / 1.1, "heat"))
+    wet = sum(carried(np.maximum(values - 3, 0), step, None) for values, step in harms)
     true = {
         "mix.consistency": consistency,
         "mix.water_temperature": water,

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from rca.model.result import Candidate
-from rca.simulate import tshirts
+from rca.simulate import continuous, tshirts
 from rca.simulate.design import DAY, Design, Fault, Link, Signal, Station
 from rca.simulate.simulation import run
 
@@ -41,6 +41,9 @@ MOULDING_FAULTS = (
 def write(folder: Path) -> None:
     _traced(folder / "tshirts")
     _one_table(folder / "moulding")
+    (folder / "board").mkdir(parents=True, exist_ok=True)
+    board = continuous.simulate("consistency", seed=0, outcome="analyser", days=4)
+    board.readings.write_parquet(folder / "board" / "historian.parquet")
 
 
 def _traced(folder: Path) -> None:

@@ -39,7 +39,7 @@ def answer(case: Case, titled: bool) -> Section:
             Facts([(label, text) for label, text in facts if text]),
         ]
     if rest := [words.subject(finding) for _, finding, _ in found[MOST_CAUSES:]]:
-        blocks.append(Text(f"Smaller causes: {listed(rest)}."))
+        blocks.append(Text(f"Other causes: {listed(rest)}."))
     return Section(title, blocks, "cause")
 
 
@@ -67,10 +67,15 @@ def cost(words: Words, evidence: FindingEvidence) -> str:
 def remedy(words: Words, finding: Finding, evidence: FindingEvidence) -> str:
     subject = words.subject(finding)
     clue = "".join(f" Logged near the onset: {words.event(event)}." for event in evidence.events[:1])
+    if finding.holds:
+        held = words.node(finding.holds)
+        return f"It is a controller's output. Find what disturbs {held}: the controller is making up for it.{clue}"
     if finding.level is not None:
         return f"Check what is different about {subject}, and avoid it meanwhile.{clue}"
     if finding.ended:
         return f"It has ended. Find out what happened to {subject}, so that it does not return.{clue}"
+    if finding.avoidable is None:
+        return f"Find out what happened to {subject}: none of the logged signals accounts for it.{clue}"
     if finding.factor == "machine" and finding.only_with:
         return (
             f"Do not combine {subject} with {words.subject(finding.only_with)} until you know why it does harm.{clue}"

@@ -8,6 +8,7 @@ from rca.report.page.case import Case
 from rca.report.page.cleared import cleared, machine_effects
 from rca.report.page.finding import causes, suspects
 from rca.report.page.record import record, window
+from rca.report.page.sequence import delays, order_of_events
 from rca.report.words import Words
 
 MOST_ANSWERS = 2  # with more outcomes, all but the first get one line each
@@ -39,8 +40,10 @@ def _outcome(case: Case) -> list[Block]:
         f"{case.measure} over time", *totals(case), *overview.trend(case), *overview.pareto(case), tab="Trend"
     )
     return [
+        *order_of_events(case),
         *over_time,
         *overview.the_line(case),
+        *delays(case),
         *causes(case),
         *suspects(case),
         *cleared(case),

@@ -24,7 +24,9 @@ def cleared(case: Case) -> list[Block]:
     blocks: list[Block] = [_mix(case, mix) for mix in case.evidence.mixes]
     if rows:
         note = "Raw link: how strongly it goes with the outcome before any adjustment, in standard errors."
-        blocks = [Table(["Cleared", "Raw link", "Why it is not the cause"], rows), Text(note, "note"), *blocks]
+        head = "Raw link" if case.evidence.kind else "Moved by"
+        note = note if case.evidence.kind else "Moved by: standard deviations of normal running."
+        blocks = [Table(["Cleared", head, "Why it is not the cause"], rows), Text(note, "note"), *blocks]
     return part("Looks guilty, but is not", *blocks, tab="Cleared")
 
 

@@ -2,6 +2,7 @@
 
 from rca.model.evidence import Count, FindingEvidence, Stratum, Tally
 from rca.model.result import Finding
+from rca.report.numbers import duration
 from rca.report.page.blocks import Block, Cell, Table, Text, part
 from rca.report.page.case import Case
 from rca.report.words import listed
@@ -43,6 +44,8 @@ def raw_counts(case: Case, finding: Finding, evidence: FindingEvidence) -> list[
         traced = finding.step and words.result.scope.traced
         split = f"all the units analysed, split at {moments}" + f" by when they entered {finding.step}" * bool(traced)
     note = f"To check against the MES: {split}. A unit counts once, by its first result."
+    if slices := words.result.scope.slice_seconds:
+        note = f"Counted: {split}. A unit is a slice of {duration(slices)}."
     marked = [index for index, cell in enumerate(evidence.cells) if hit(cell)]
     return part("Raw counts", Table(["Units", *case.tally_heads], rows, marked), Text(note, "note"))
 

@@ -22,6 +22,8 @@ METHODS = {
     "anm": "shape of the scatter (ANM)",
     "independence": "travels with the unit (independence test)",
     "invariance": "the relation held while the cause changed",
+    "controller": "moves as a controller's output does",
+    "feedback": "closes the control loop",
     "declared": "declared in the config",
 }
 MOST_LINKS, MOST_MACHINES = 12, 16
@@ -55,6 +57,9 @@ def suspects(case: Case) -> list[Block]:
         "the losses do not, so they are likely too high."
     )
     table = Table(["Suspect", f"{case.measure} where exposed", "Avoidable, if real", "p-value"], rows)
+    if case.evidence.kind is None:
+        table = Table(["Suspect", "p-value"], [[row[0], row[-1]] for row in rows])
+        note = "These also left their normal behaviour, but may only have followed, or fallen there by chance."
     return part("Suspects, not proven", table, Text(note, "note"), *details, tab="Suspects")
 
 
@@ -72,7 +77,10 @@ def _details(case: Case, rank: int, finding: Finding, evidence: FindingEvidence)
             )
     facts = [
         ("Finding", words.standing(case.diagnosis, rank - 1)),
-        ("Loss", f"{words.loss(case.diagnosis, finding)} {cost(words, evidence)}".strip()),
+        (
+            "Loss" if finding.avoidable else "Course",
+            f"{words.loss(case.diagnosis, finding)} {cost(words, evidence)}".strip(),
+        ),
         ("Onset", onset),
         ("Logged nearby", "; ".join(map(words.event, evidence.events))),
         ("Path", path(case, finding)),

@@ -34,9 +34,10 @@ def record(words: Words) -> Section:
     baseline = f" from {words.time(scope.baseline_first, True)}" if scope.baseline_first else ""
     refused = sum(load.refused for load in result.loads)
     loaded = f"{counted(sum(load.rows for load in result.loads), 'row')} in {counted(len(result.loads), 'load')}"
+    noun = "time slice" if scope.slice_seconds else "unit"
     used = [
-        ("Window", ", ".join(filter(None, [counted(scope.units, "unit"), window(words)]))),
-        ("Baseline", f"{counted(scope.baseline_units, 'earlier unit')}{baseline}" * bool(scope.baseline_units)),
+        ("Window", ", ".join(filter(None, [counted(scope.units, noun), window(words)]))),
+        ("Baseline", f"{counted(scope.baseline_units, f'earlier {noun}')}{baseline}" * bool(scope.baseline_units)),
         ("Newest data", words.time(result.newest_data, True) if result.newest_data else ""),
         ("Loaded", (loaded + f"; {counted(refused, 'row')} refused" * bool(refused)) * bool(result.loads)),
         *(("Note", note) for note in result.notes),
