@@ -202,15 +202,15 @@ def _numbers(table: UnitTable, column: Column, givens: list[Column]) -> Iterator
         if len(own := np.flatnonzero(machine == k)) >= 4 * _LEAST_UNITS:
             bins[own] = ranked = _rank_bins(values[own])
             weights[k] = (_MOVED_WEIGHT if table.time is not None and _moved(ranked) else 1) * (np.ptp(ranked) > 0)
-        else:
-            bins[own] = len(shapes.doses) // 2
+        elif len(own):  # too few to rank among themselves
+            bins[own] = _rank_bins(values)[own]
     family = {"signal": "signal", "ambient": "ambient", "wait": "wait"}.get(column.origin, "number")
     weights *= _SUMMARY_WEIGHT[column.summary]
 
     def coded(scope: Ints, count: int) -> Ints:
         return (scope * len(shapes.doses) + bins).astype(np.min_scalar_type(count * len(shapes.doses)))
 
-    together = weights.mean() * (len(names) if column.origin == "wait" else 1)
+    together = max(weights.mean(), _SUMMARY_WEIGHT[column.summary]) * (len(names) if column.origin == "wait" else 1)
     pooled = len(names) > 1
     scopes = np.append(weights / (4 if column.origin == "wait" else 1), together) if pooled else weights
     yield Track(column, family, shapes, rows, coded(machine, len(names)), scopes, pooled)

@@ -74,7 +74,7 @@ def _digest(series: MachineSeries, values: Floats, coarse: bool) -> Digest:
     white[:, 1:] = channels[:, 1:] - memory * channels[:, :-1]
     # Scaled by the jumps, which a shift in level leaves alone, so that siblings' gains agree.
     white *= np.tile(1 / np.sqrt(_power(np.diff(levels)) + 1e-12), 1 + len(bent))[:, None]
-    longest = int(np.clip(white.shape[1] // 60, 8, LONGEST_LAG // 2 if coarse else LONGEST_LAG))
+    longest = int(np.clip(white.shape[1] // 35, 8, LONGEST_LAG // 2 if coarse else LONGEST_LAG))
     at = np.unique(np.linspace(SHORT_LAGS + 1, white.shape[1] - 1, _SAMPLE).astype(int))
     recent = white[: len(levels), at[:, None] - np.arange(SHORT_LAGS + 1)].transpose(1, 2, 0)
     period = series.period * (COARSE if coarse else 1)

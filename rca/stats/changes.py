@@ -31,7 +31,7 @@ def _templates(blocks: int) -> tuple[Floats, Ints, Ints, int]:
     """Boxes, then ramps that rise and hold: centred, of unit length, with their first and last blocks."""
     first, last = np.triu_indices(blocks + 1, 1)
     first, last = first[first >= 2], last[first >= 2]
-    at, long = np.arange(blocks) + 0.5, last - first > 2
+    at, long = np.arange(blocks) + 0.5, last - first > 5
     boxes = (at > first[:, None]) & (at < last[:, None])
     ramps = np.clip((at - first[long, None]) / (last - first)[long, None], 0, 1)
     shapes = np.vstack([boxes, ramps])
