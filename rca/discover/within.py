@@ -56,7 +56,8 @@ def links_within(digests: Sequence[Digest], may_cause: Callable[[str, str], bool
         pool = _Pool(first.nodes, first.period, ticks, products, group)
         if first.coarse:
             shortest = 0.9 * LONGEST_LAG / COARSE
-            late = _lagged(pool, may_cause, Links((), ()), shortest)
+            quick = tuple(edge for edge in found.values() if (edge.lag_seconds or 0) < pool.period)
+            late = _lagged(pool, may_cause, Links(quick, ()), shortest)
             edges = [e for e in late if (e.strength or 0) >= STRONG and (e.lag_seconds or 0) >= shortest * pool.period]
         else:
             instant = _instant(pool, may_cause)
