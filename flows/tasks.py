@@ -85,7 +85,9 @@ def survey(plant: Plant, request: Request) -> tuple[pipeline.Job, UnitTable, Cau
     """`pipeline.survey`, with a task for each machine."""
     progress("Joining routes and results")
     job, studies = stage(pipeline.prepare, "prepare", plant, request), []
-    with on_cluster(job, study_task) if plant.cluster and job.machines else on_threads(job) as finished:
+    # Without serial numbers all signals go on one clock in `prepare`, which leaves little for a cluster to do.
+    spread = plant.cluster and job.machines and plant.kind != "continuous"
+    with on_cluster(job, study_task) if spread else on_threads(job) as finished:
         for study in finished:
             studies.append(study)
             progress(f"Studied {len(studies)} of {len(job.machines)} machines")

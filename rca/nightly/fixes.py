@@ -75,9 +75,13 @@ def harm(table: UnitTable, response: Response, finding: Finding) -> Interval | N
     if finding.avoidable is None or not scope.any():
         return None
     is_mean = response.kind == "measure" and not is_rate(response)
-    scale = float((tested.sum() if is_mean else 1) / scope.sum() * (-1 if finding.avoidable.estimate < 0 else 1))
-    low, high = sorted((finding.avoidable.low * scale, finding.avoidable.high * scale))
-    return Interval(estimate=finding.avoidable.estimate * scale, low=low, high=high)
+    share = (tested.sum() if is_mean else 1) / scope.sum()
+    return scaled(finding.avoidable, -share if finding.avoidable.estimate < 0 else share)
+
+
+def scaled(size: Interval, factor: float) -> Interval:
+    low, high = sorted((size.low * factor, size.high * factor))
+    return Interval(estimate=size.estimate * factor, low=low, high=high)
 
 
 def check(table: UnitTable, tracked: Tracked, fix: Action) -> FixCheck:
@@ -91,7 +95,8 @@ def check(table: UnitTable, tracked: Tracked, fix: Action) -> FixCheck:
     stays = table.stays.get(finding.step or "")
     siblings = after & ~own & (stays is not None and stays.machine >= 0)
     by_siblings = siblings.sum() >= FEWEST_UNITS
-    reference = siblings if by_siblings else tested & own & (time < fix.at.timestamp()) & untouched(table, tracked)
+    before = tested & own & (time < fix.at.timestamp())
+    reference = siblings if by_siblings else before & untouched(table, tracked)
     mended = after & own
     known = FixCheck(
         **named(finding),
@@ -110,10 +115,17 @@ def check(table: UnitTable, tracked: Tracked, fix: Action) -> FixCheck:
         return known.model_copy(update={"text": "There is no outcome by which to check this fix."})
     if (remaining := excess(table, response, mended, reference, time)) is None:
         return known
-    margin = float(np.hypot(predicted.high - predicted.low, remaining.high - remaining.low)) / 2
-    fall = predicted.estimate - remaining.estimate
+    was = predicted
+    if not by_siblings and not tracked.normal_until:
+        # Units near a limit carry some harm too. Against them all harm looks smaller, that before the fix included.
+        touched = before & ~reference
+        if (gap := excess(table, response, touched, reference, time)) is None:
+            return known
+        was = min(predicted, scaled(gap, touched.sum() / before.sum()), key=lambda size: size.estimate)
+    margin = float(np.hypot(was.high - was.low, remaining.high - remaining.low)) / 2
+    fall = was.estimate - remaining.estimate
     drop = Interval(estimate=fall, low=fall - margin, high=fall + margin)
-    verdict = judge(predicted, remaining, drop)
+    verdict = judge(was, remaining, drop)
     measure, scale, unit = ("defect rate", 100, " points") if is_rate(response) else ("mean", 1, "")
 
     def span(size: Interval) -> str:
@@ -135,6 +147,17 @@ def judge(predicted: Interval, remaining: Interval, drop: Interval) -> Verdict:
     if remaining.low > 0:
         return "partial" if drop.low > 0 else "failed"
     return "too_early"
+
+
+def has_stopped(table: UnitTable, finding: Finding) -> bool:
+    """An operator who is off duty for no longer than usual has not stopped."""
+    column = next(table.find(finding.node), None)
+    if finding.ended is None or column is None or finding.level not in column.levels:
+        return finding.ended is not None
+    time = made(table, finding)
+    used = np.sort(time[table.in_window & (column.codes == column.levels.index(finding.level))])
+    pause = np.diff(used).max(initial=0)
+    return bool(np.nanmax(time) - finding.ended.timestamp() > 2 * pause)
 
 
 def untouched(table: UnitTable, tracked: Tracked) -> Mask:
@@ -173,10 +196,7 @@ def excess(table: UnitTable, response: Response, mended: Mask, reference: Mask, 
     contrast, outcome = partial.residuals(["mended", "outcome"], ["given"])
     if contrast @ contrast < FEWEST_UNITS / 4:  # the two sides made different products
         return None
-    found = slope(contrast, outcome, weights).interval(groups)
-    # A run of good units has no spread, and yet proves only so much: the rule of three.
-    least = 0.0 if response.kind == "measure" and not is_rate(response) else 3 / int(mended.sum())
-    return found.model_copy(update={"high": max(found.high, found.estimate + least)})
+    return slope(contrast, outcome, weights, groups, counted=is_rate(response) or response.kind == "count").interval()
 
 
 def _seconds(time: datetime | None) -> float:

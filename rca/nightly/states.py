@@ -94,23 +94,19 @@ def history(tonight: Tonight, seen: Sequence[Seen]) -> History:
 
 
 def _open(tonight: Tonight, outcome: str | None, number: int, finding: Finding) -> Tracked:
-    onset, baseline = finding.onset_low or finding.onset, tonight.plant.baseline
-    normal_since = tonight.request.normal_since
-    if onset and baseline:
-        normal_since = min(normal_since or onset, onset - baseline)
-    if onset and tonight.request.normal_until:
-        normal_since, onset = tonight.request.normal_since, min(onset, tonight.request.normal_until)
-    fresh = Tracked(
-        id=number,
-        outcome=outcome,
-        finding=finding,
-        state="new",
-        opened=tonight.end,
-        last_seen=tonight.end,
-        normal_since=normal_since if onset else None,
-        normal_until=onset,
-    )
+    end = tonight.end
+    fresh = Tracked(id=number, outcome=outcome, finding=finding, state="new", opened=end, last_seen=end)
     return _sighted(tonight, fresh, finding)
+
+
+def _baseline(tonight: Tonight, finding: Finding) -> dict[str, datetime | None]:
+    """The stretch before the onset. A label is found against the other labels, and needs none."""
+    onset, request, longest = finding.onset_low or finding.onset, tonight.request, tonight.plant.baseline
+    if onset is None or finding.level is not None:
+        return {}
+    until = min(onset, request.normal_until or onset)
+    since = min(request.normal_since or until, until - longest) if longest else request.normal_since
+    return {"normal_since": since, "normal_until": until}
 
 
 def _sighted(tonight: Tonight, tracked: Tracked, finding: Finding) -> Tracked:
@@ -120,9 +116,8 @@ def _sighted(tonight: Tonight, tracked: Tracked, finding: Finding) -> Tracked:
         harms.append(Harm(night=tonight.end, size=size))
     nights = tracked.nights + (tonight.end > tracked.last_seen)
     changes = {"finding": finding, "last_seen": tonight.end, "nights": nights, "harms": tuple(harms)}
-    if tracked.normal_until is None and tracked.is_open and finding.onset:
-        opened = _open(tonight, tracked.outcome, tracked.id, finding)
-        changes |= {"normal_since": opened.normal_since, "normal_until": opened.normal_until}
+    if tracked.normal_until is None and tracked.is_open:
+        changes |= _baseline(tonight, finding)
     return tracked.model_copy(update=changes)
 
 
@@ -170,8 +165,8 @@ def _checked(tonight: Tonight, tracked: Tracked, action: Action | None) -> Track
     if earlier and not _watched(tonight, tracked):
         return tracked
     check = fixes.check(tonight.table, tracked, action)
-    # A confirmed fix stays so until the harm shows again.
-    if earlier and earlier.verdict == "confirmed" and check.verdict == "too_early":
+    # A verdict stands until the data gives another.
+    if earlier and earlier.verdict != "too_early" and check.verdict == "too_early":
         return tracked
     return tracked.model_copy(update={"check": check})
 
@@ -184,7 +179,7 @@ def _ending(
         return tracked.check.fixed_at, "the fix is confirmed"
     if tracked.opened == tonight.end or (tracked.check and tracked.check.verdict in ("failed", "partial")):
         return None
-    if finding and finding.ended:
+    if finding and finding.ended and fixes.has_stopped(tonight.table, finding):
         return finding.ended, "it has stopped"
     if finding and finding.p_value <= STILL_THERE:
         return None

@@ -32,10 +32,15 @@ def request_for(plant: Plant, memory: Memory, oldest: datetime, end: datetime) -
     enough = min(length(plant), plant.baseline or timedelta.max) / 2
     holding = [t for t in departures if t.ended is None or t.ended > since - enough]
     normal_since = since - plant.baseline if plant.baseline else None
-    if holding:
-        first = min(holding, key=lambda t: t.normal_until or end)
-        if first.normal_until and first.normal_until < since:
-            return Request(since=since, normal_since=first.normal_since, normal_until=first.normal_until)
+    kept = [(t.normal_until, t.normal_since) for t in holding if t.normal_until]
+    # A fix that awaits its verdict needs units from before it.
+    for tracked in memory.tracked:
+        fix, undecided = memory.action(tracked), tracked.check is None or tracked.check.verdict == "too_early"
+        if fix and fix.kind == "fix" and fix.at > oldest and tracked.is_open and undecided:
+            kept.append((fix.at, fix.at - (plant.baseline or length(plant))))
+    until, kept_since = min(kept, key=lambda pair: pair[0], default=(since, None))
+    if until < since:
+        return Request(since=since, normal_since=kept_since, normal_until=until)
     ends = [t.ended for t in departures if t.ended and t not in holding]
     return Request(since=since, normal_since=max(filter(None, [normal_since, *ends]), default=None))
 

@@ -1,5 +1,6 @@
 """States, identity, baselines and the notifications' budget, on made-up diagnoses."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from rca.model.errors import ConfigError
 from rca.model.memory import Action, Memory, Night
 from rca.model.plant import Plant
 from rca.model.request import Request, parse_time
-from rca.model.result import Candidate, Diagnosis, Finding, Interval
+from rca.model.result import Candidate, Diagnosis, Finding, Interval, Limit
 from rca.model.table import Column, Response, Stays, UnitTable
 from rca.nightly import fixes, notices, states, window
 
@@ -208,6 +209,37 @@ def test_a_fall_that_the_siblings_share_confirms_nothing():
     watch.table = table(10, rate)
     assert watch.night(10) == [(1, "continuing")]
     assert watch.memory.tracked[0].check.verdict == "failed"
+
+
+def test_a_chronic_cause_that_was_not_mended_gets_no_credit():
+    """Harm rises smoothly with the load, so units within the limit are harmed too, and the claim is generous."""
+    loss, limit = Interval(estimate=300, low=270, high=330), Limit(node="cure.load", summary="mean", high=0.5)
+    claim = finding(None, machine=None, factor="load", pattern="chronic", avoidable=loss, limit=limit)
+    verdicts = []
+    for seed in range(40):
+        load = np.random.default_rng([seed, 1]).random(7200)
+        whole = table(12, lambda *_, load=load: 0.02 + 0.14 * load, seed)
+        watch = Watch()
+        watch.table = table(6)
+        watch.night(6, claim)
+        watch.act("fix", 6)
+        watch.table = replace(whole, columns=(Column.of("cure", "load", "signal", load, "mean"),))
+        watch.night(12, claim)
+        verdicts.append(watch.memory.tracked[0].check.verdict)
+    assert "confirmed" not in verdicts and verdicts.count("failed") >= 34
+
+
+def test_an_operator_off_duty_has_not_stopped():
+    whole = table(10)
+    hours = (whole.time - START.timestamp()) / 3600
+
+    def stopped(last_day):
+        on_duty = (hours % 24 < 8) & (hours < 24 * last_day + 8)
+        column = Column.of("cure", "operator", "factor", on_duty.astype(float), levels=("A", "B"))
+        blamed = finding(0, factor="operator", level="B", ended=day(last_day + 1 / 3))
+        return fixes.has_stopped(replace(whole, columns=(column,)), blamed)
+
+    assert (stopped(9), stopped(6)) == (False, True)
 
 
 def test_times_are_in_the_plants_zone_unless_they_carry_an_offset():
