@@ -1,6 +1,6 @@
 """Intervals from each unit's influence on an estimate, allowing for batches and time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -42,6 +42,7 @@ class Estimate:
     influence: Floats
     leverage: float = 0.0  # limits the degrees of freedom
     unseen: float = 0.0  # variance that the residuals cannot show
+    in_order: bool = False  # a piece may resemble its neighbours, as stretches of time do
 
     @classmethod
     def of(
@@ -56,21 +57,24 @@ class Estimate:
         pooled = influence if groups is None else np.bincount(groups, influence)
         shown = max(1 - share - terms / len(lever), 0.1)
         unseen = float((lever**4).sum() / (lever @ lever)) if counted and lever.any() else 0.0
-        return cls(float(value), np.asarray(pooled / np.sqrt(shown)), share, unseen)
+        return cls(float(value), np.asarray(pooled / np.sqrt(shown)), share, unseen, groups is not None)
 
     def __add__(self, other: "Estimate") -> "Estimate":
         influence, share = self.influence + other.influence, max(self.leverage, other.leverage)
-        return Estimate(self.value + other.value, influence, share, self.unseen + other.unseen)
+        return Estimate(self.value + other.value, influence, share, self.unseen + other.unseen, self.in_order)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + other * -1.0
 
     def __mul__(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.influence * factor, self.leverage, self.unseen * factor**2)
+        return replace(
+            self, value=self.value * factor, influence=self.influence * factor, unseen=self.unseen * factor**2
+        )
 
     @property
     def error(self) -> float:
-        return float(np.sqrt(self.influence @ self.influence + self.unseen))
+        shared = 2 * float(self.influence[1:] @ self.influence[:-1]) if self.in_order else 0.0
+        return float(np.sqrt(self.influence @ self.influence + max(shared, 0) + self.unseen))
 
     @property
     def freedom(self) -> float:

@@ -15,7 +15,7 @@ from rca.stats.penalised import products, regress, ridge_solution, ridges, worki
 Block = Callable[[Ints], Floats]  # the features, (width, rows), of some units; a block has one ridge
 
 _SEARCH_ROWS = 12_000  # the form of the model is chosen on this many; its coefficients are fitted on all
-_BINS = 256
+_BINS = 2048
 _MOST_CURVE_TERMS, _MOST_PRODUCTS, _MOST_SURFACES = 400, 100, 6
 
 
@@ -34,7 +34,7 @@ class Learner:
         marks = [indicators(codes).T.astype(np.float32) for codes in labels]
         columns = [*numbers, *(mark for block in marks if len(block) < 8 for mark in block)]
         self._lines = np.array([standardised(column) for column in columns], np.float32).reshape(-1, len(folds))
-        self._bins = np.zeros(self._lines.shape, np.uint8)
+        self._bins = np.zeros(self._lines.shape, np.uint16)
         waves = np.arange(1, min(round(1.6 * len(folds) ** 0.25), 16, _MOST_CURVE_TERMS // max(len(numbers), 1)) + 1)
         self._tables: dict[int, Floats] = {}
         for variable, line in enumerate(self._lines):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rca.model.arrays import Floats, Ints
+from rca.model.errors import NotIdentified
 from rca.stats.intervals import Estimate
 from rca.stats.linear import places, solve
 
@@ -13,7 +14,10 @@ from rca.stats.linear import places, solve
 def jackknife(parts: Floats, statistic: Callable[[Floats], Sequence[float]]) -> list[Estimate]:
     """Estimates from sums over independent pieces of the data (the first axis), leaving out one at a time."""
     total = parts.sum(axis=0)
-    without = np.array([statistic(total - part) for part in parts])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        without = np.array([statistic(total - part) for part in parts])
+    if not np.isfinite(without).all():
+        raise NotIdentified("The answer rests on a single batch or a handful of units. Give more data.")
     influence = (without.mean(axis=0) - without) * np.sqrt((len(parts) - 1) / len(parts))
     return [Estimate(float(value), column) for value, column in zip(statistic(total), influence.T, strict=True)]
 

@@ -146,3 +146,10 @@ def test_files_keep_odd_names_as_text(tmp_path):
     assert odd in "".join(ElementTree.parse(svg).getroot().itertext())
     assert '"s.<b>\\"ü\\\\" -> "s.b"' in dot.read_text(encoding="utf-8")
     assert nx.read_gml(gml).edges[f"s.{odd}", "s.b"]["method"] == "declared"
+
+
+def test_the_library_pages_examples_run(demo, capsys):
+    page = PAGE.with_name("library.md").read_text(encoding="utf-8")
+    with chdir(demo.job.plant.path.parent):
+        exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert "sew-3 instead of the others" in capsys.readouterr().out
