@@ -149,7 +149,7 @@ def conclude(job: Job, table: UnitTable, graph: CausalGraph, explained: Sequence
     )
     if not isinstance(job.frame, Slices):
         return gather(result, job.plant, table, graph, explained, job.store.events())
-    result = gather(result, job.plant, table, graph, explained, job.store.events(), job.frame.panel)
+    result = gather(result, job.frame.plant, table, graph, explained, job.store.events(), job.frame.panel)
     return result.model_copy(update={"outcomes": tuple(by_machine(one, job.plant) for one in result.outcomes)})
 
 

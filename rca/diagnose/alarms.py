@@ -57,7 +57,9 @@ def triggers(
     roots, others = list[Lead](), list[tuple[_Doubts, Lead]]()
     for firing in serious:
         allowed, taken = _ancestors(declared, firing.node), {root.node for root in roots}
-        ahead = [_before(lead, firing, slack) for lead in leads if lead.earliest <= firing.time + slack]
+        # Only a declared cause may be stamped a little after its alarm.
+        ahead = [lead for lead in leads if lead.earliest <= firing.time + slack * (lead.node in (allowed or ()))]
+        ahead = [_before(lead, firing, slack) for lead in ahead]
         scored = [(_doubts(lead, firing, serious, slack, allowed), lead) for lead in ahead if lead.node not in taken]
         if not scored:
             continue
@@ -65,13 +67,17 @@ def triggers(
         best = sorted((lead for doubts, lead in scored if doubts == least), key=lambda lead: (lead.p_value, lead.node))
         # What came first may have set off the rest, if chance would not have put it so near.
         root = min(best[: 1 if least.far else None], key=lambda lead: lead.onset)
-        p_value = best[0].p_value * len(serious)
+        p_value = (best[0] if allowed else root).p_value * len(serious)
         if least.far and root.size:
             p_value = min(lead.p_value for lead in leads if lead.node == root.node)  # a slow drift is early by nature
         twins = [lead.node for lead in best if lead.node != root.node and lead.onset - root.onset <= slack]
         sure = not least.ruled_out
         roots.append(replace(root, p_value=p_value if sure else max(p_value, alpha), twins=(*root.twins, *twins)))
-        others += [(doubts, lead) for doubts, lead in scored if lead.p_value < 1 - RARE]
+        others += [
+            (doubts, lead)
+            for doubts, lead in scored
+            if doubts.ruled_out <= least.ruled_out and doubts.faint <= least.faint
+        ]
     roots.sort(key=lambda lead: (lead.p_value >= alpha, lead.p_value >= RARE, lead.onset))
     others.sort(key=lambda pair: (pair[0], pair[1].p_value, pair[1].node))
     return unique([*roots, *(replace(lead, outcome=None) for _, lead in others)])
@@ -89,7 +95,7 @@ def _doubts(lead: Lead, firing: Firing, fired: Sequence[Firing], slack: float, a
         ruled_out=allowed is not None and not allowed & {lead.node, *(node for node, _ in lead.symptoms)},
         far=lead.p_value >= RARE,
         faint=not lead.telling or (lead.ended is not None and lead.ended - lead.onset < ahead / 2),
-        late=lead.earliest > firing.time or echo,
+        late=lead.earliest > firing.time or echo or (not lead.size and lead.latest > firing.time + slack),
     )
 
 

@@ -18,6 +18,7 @@ from rca.diagnose.alarms import Firing, firings
 from rca.diagnose.breaks import Breaks
 from rca.diagnose.leads import Lead
 from rca.diagnose.mechanisms import Recut
+from rca.diagnose.moves import Move, outcome_move
 from rca.model.explained import Explained
 from rca.model.graph import CausalGraph
 from rca.model.panel import Panel
@@ -54,6 +55,25 @@ def _chain(lead: Lead, node: str) -> list[str]:
     return path
 
 
+def _confirmed(finding: Finding, lead: Lead, harm: Move | None, delay: float, alpha: float) -> Finding:
+    """The screen takes one step in the outcome for drift. It is a cause if both broke, and one just after the other."""
+    if finding.verdict == "cause" or harm is None or harm.p_value >= alpha:
+        return finding
+    if lead.earliest > harm.latest or lead.latest + delay < harm.earliest:
+        return finding
+    return finding.model_copy(update={"verdict": "cause", "p_value": max(harm.p_value, lead.p_value)})
+
+
+def _along(finding: Finding, lead: Lead | None, moves: dict[str, Move]) -> dict[str, Happening]:
+    what = lead.what if lead and lead.node == finding.node else "changed"
+    found = {finding.node: Happening(node=finding.node, role="cause", onset=finding.onset, what=what)}
+    for cause, node in pairwise(finding.path):
+        onset, what = (_time(moves[node].onset), moves[node].what) if node in moves else (None, "")
+        role: Literal["outcome", "symptom"] = "outcome" if node == finding.path[-1] else "symptom"
+        found[node] = Happening(node=node, role=role, onset=onset, what=what, follows=cause)
+    return found
+
+
 @dataclass(frozen=True)
 class _Teller:
     breaks: Breaks
@@ -71,47 +91,43 @@ class _Teller:
         return self._told(name, *self.breaks.before(name, fired), fired)
 
     def counted(self, explained: Explained, delays: tuple[Delay, ...]) -> Explained:
-        """The tracer works on slices and an acyclic graph. The raw series take its roots on through control loops."""
+        """The screen and the tracer work on slices and an acyclic graph. The raw series then date each departure, and
+        take it further back through control loops."""
         told, findings, sequence = explained.diagnosis, [], dict[str, Happening]()
-        for finding in told.findings:
-            if finding.verdict == "cause" and finding.onset and finding.node in self.breaks.panel.rows:
+        for rank, finding in enumerate(told.findings):
+            if finding.onset and finding.node in self.breaks.panel.rows and (finding.verdict == "cause" or not rank):
                 breaks = self._from(finding.onset_low or finding.onset)
-                finding = self._further_back(finding, breaks)
-                sequence = self._along(finding, breaks) | sequence
+                harm = outcome_move(breaks.panel, finding.path[-1], breaks.alpha)
+                first, later = breaks.first()
+                leads = [lead for lead in (*first, *later) if lead.p_value < breaks.alpha and not lead.follows]
+                if lead := next((one for one in leads if finding.node in (one.node, *dict(one.symptoms))), None):
+                    delay = next((d.seconds for d in delays if d.step == self._candidate(lead.node).step), 0.0)
+                    finding = self._rooted(finding, lead)
+                    finding = _confirmed(finding, lead, harm, delay, breaks.alpha) if lead in first else finding
+                if finding.verdict == "cause":
+                    sequence = _along(finding, lead, {**breaks.moves, **({harm.node: harm} if harm else {})}) | sequence
             findings.append(finding.model_copy(update={"holds": self._holds(finding.node)}))
         roots = {finding.node for finding in findings}
         cleared = tuple(item for item in told.cleared if item.node not in roots)
         more = {"findings": tuple(findings), "cleared": cleared, "delays": delays, "sequence": (*sequence.values(),)}
         return replace(explained, diagnosis=told.model_copy(update=more))
 
-    def _along(self, finding: Finding, breaks: Breaks) -> dict[str, Happening]:
-        root, moves = finding.node, breaks.moves
-        what = moves[root].what if root in moves else "changed"
-        found = {root: Happening(node=root, role="cause", onset=finding.onset, what=what)}
-        for cause, node in pairwise(finding.path):
-            onset, what = (_time(moves[node].onset), moves[node].what) if node in moves else (None, "")
-            role: Literal["outcome", "symptom"] = "outcome" if node == finding.path[-1] else "symptom"
-            found[node] = Happening(node=node, role=role, onset=onset, what=what, follows=cause)
-        return found
-
     def _from(self, onset: datetime) -> Breaks:
-        """With normal running up to a little before the onset."""
+        """With normal running up to a little before the onset; for an onset in the window, up to the window."""
         panel = self.breaks.panel
-        tick = int(0.9 * np.searchsorted(panel.time, onset.timestamp()))
-        return replace(self.breaks, panel=replace(panel, since=float(panel.time[tick]), alarms={}))
+        since = float(panel.time[int(0.9 * np.searchsorted(panel.time, onset.timestamp()))])
+        if not self.table.in_window.all() and onset.timestamp() >= panel.since:
+            since = panel.since
+        return replace(self.breaks, panel=replace(panel, since=since, alarms={}))
 
-    def _further_back(self, finding: Finding, breaks: Breaks) -> Finding:
-        for lead in breaks.leads():
-            in_time = lead.earliest <= (finding.onset_high or finding.onset or _time(0)).timestamp()
-            if lead.p_value < breaks.alpha and in_time and finding.node in dict(lead.symptoms):
-                if finding.node in lead.twins:
-                    break
-                root = self._finding(lead, True, None)
-                taken = {*Candidate.model_fields, "onset", "onset_low", "onset_high", "twins"}
-                path = (*_chain(lead, finding.node), *finding.path[1:])
-                update = {name: value for name, value in root if name in taken} | {"limit": None}
-                return finding.model_copy(update=update | {"path": tuple(dict.fromkeys(path))})
-        return finding
+    def _rooted(self, finding: Finding, lead: Lead) -> Finding:
+        root = self._finding(lead, True, None)
+        update = {"onset": root.onset, "onset_low": root.onset_low, "onset_high": root.onset_high}
+        if finding.node in (lead.node, *lead.twins):
+            return finding.model_copy(update=update)
+        path = tuple(dict.fromkeys([*_chain(lead, finding.node), *finding.path]))
+        moved = {"path": path, "limit": None, "twins": root.twins, "pattern": root.pattern}
+        return finding.model_copy(update=update | dict(self._candidate(lead.node)) | moved)
 
     def _told(self, name: str | None, causes: list[Lead], others: list[Lead], fired: Sequence[Firing]) -> Explained:
         moves = self.breaks.moves

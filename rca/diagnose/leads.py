@@ -50,7 +50,9 @@ def from_oddity(oddity: Oddity, panel: Panel) -> Lead:
     p_value, at = min(oddity.rate * panel.window, 1.0), oddity.onset
     pattern: Pattern = "episode" if ended else "shift"
     what, plain = f"{verb} {oddity.state}".replace("went at", "went to"), oddity.witnessed and not oddity.routine
-    return Lead(oddity.node, what, pattern, p_value, oddity.rate, at, at, at, ended, plain, oddity.against)
+    return Lead(
+        oddity.node, what, pattern, p_value, oddity.rate, at, at, oddity.overdue_by, ended, plain, oddity.against
+    )
 
 
 def from_moves(moves: Mapping[str, Move], links: "nx.DiGraph[str]", watched: float, alpha: float) -> list[Lead]:

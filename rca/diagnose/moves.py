@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -58,23 +59,7 @@ class _Regression:
 def moves(panel: Panel, nodes: Iterable[str], links: "nx.DiGraph[str]", alpha: float) -> dict[str, Move]:
     """The signals that stirred. P-values allow for all that were searched. `links` carry a `lag` in seconds."""
     nodes, rows = list(nodes), panel.rows
-    level = alpha / max(2 * len(nodes), 1)
-
-    def assess(node: str, values: Floats) -> Move | None:
-        normal = _normal(panel, values)
-        found = surprise(values, normal, panel.stretch, level)
-        if found is None or found.p_value >= _STIRRED:
-            return None
-        news = Memory.of(values, normal, panel.stretch).innovations(values, normal)
-        return _move(
-            panel,
-            node,
-            found,
-            (values - np.nanmean(values[normal])) / (np.nanstd(values[normal]) or 1.0),
-            np.nan_to_num(news[~panel.normal]) ** 2,
-            2 * len(nodes),
-        )
-
+    assess = partial(_assess, panel, alpha=alpha, tests=2 * len(nodes))
     stirred = {node: move for node in nodes if (move := assess(node, panel.values[rows[node]]))}
     result = dict(stirred)
     for node in nodes:
@@ -93,18 +78,39 @@ def moves(panel: Panel, nodes: Iterable[str], links: "nx.DiGraph[str]", alpha: f
     return result
 
 
-def _move(panel: Panel, node: str, found: Surprise, z: Floats, news: Floats, tests: int) -> Move:
+def outcome_move(panel: Panel, name: str, alpha: float) -> Move | None:
+    """An outcome's own departure, from reading to reading."""
+    read = ~np.isnan(panel.outcomes[name])
+    values, stretch = panel.outcomes[name][read], panel.stretch[read] * (read.mean() > 0.5)
+    sparse = replace(panel, time=panel.time[read], stretch=stretch)
+    return _assess(sparse, name, values, alpha, 1)
+
+
+def _assess(panel: Panel, node: str, values: Floats, alpha: float, tests: int) -> Move | None:
+    normal = _normal(panel, values)
+    found = surprise(values, normal, panel.stretch, alpha / tests)
+    if found is None or found.p_value >= _STIRRED:
+        return None
     start, earliest, latest = (float(panel.time[tick]) for tick in (found.start, found.earliest, found.latest))
     ended = None if found.end is None else float(panel.time[found.end]) + panel.period
-    pattern: Pattern = "episode" if ended else found.kind
-    moved = z[found.start : found.end]
-    what = "became unsteady" if found.kind == "spread" else "rose" if np.nanmean(moved) > 0 else "fell"
-    size = float(np.sqrt(np.nanmean(moved**2)))
-    what = "became still" if found.kind == "spread" and size < 1 else what
-    witnessed = bool(panel.stretch[max(found.start - LEAD_IN, 0)] == panel.stretch[found.start])
-    tick, p_value = max(found.start - int(panel.normal.sum()), 0), min(found.p_value * tests, 1.0)
+    z = (values[found.start : found.end] - np.nanmean(values[normal])) / (np.nanstd(values[normal]) or 1.0)
+    news = Memory.of(values, normal, panel.stretch).innovations(values, normal)
+    what = "rose" if np.nanmean(z) > 0 else "fell"
+    if found.kind == "spread":
+        what = "became unsteady" if np.nanmean(news[found.start : found.end] ** 2) > 1 else "became unusually steady"
     return Move(
-        node, p_value, pattern, start, earliest, latest + panel.period, ended, witnessed, what, size, tick, news
+        node=node,
+        p_value=min(found.p_value * tests, 1.0),
+        pattern="episode" if ended else found.kind,
+        onset=start,
+        earliest=earliest,
+        latest=latest + panel.period,
+        ended=ended,
+        witnessed=bool(panel.stretch[max(found.start - LEAD_IN, 0)] == panel.stretch[found.start]),
+        what=what,
+        z=float(np.sqrt(np.nanmean(z**2))),
+        tick=max(found.start - int(panel.normal.sum()), 0),
+        news=np.nan_to_num(news[~panel.normal]) ** 2,
     )
 
 

@@ -33,6 +33,7 @@ class Oddity:
     witnessed: bool  # False if it was already so when the recording or the window began
     routine: bool  # a tag of names, such as programs or tools, in which new ones keep coming
     onset: float
+    overdue_by: float  # when it had lasted twice as long as usual
     end: float
     rate: float
 
@@ -82,7 +83,11 @@ def oddities(panel: Panel, unwell: Sequence[Sequence[float]]) -> list[Oddity]:
         label = log.levels[int(state_at(log, start[[k]])[0])]
         seen = bool(witnessed[k])
         routine = len(np.unique(log.value[log.time < panel.since])) > _MANY_LABELS
-        result.append(Oddity(node, label, against, bool(overdue[k]), seen, routine, onset[k], end[k], rate))
+        result.append(
+            Oddity(
+                node, label, against, bool(overdue[k]), seen, routine, onset[k], 2 * onset[k] - start[k], end[k], rate
+            )
+        )
     return result
 
 

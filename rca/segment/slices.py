@@ -12,7 +12,7 @@ import polars as pl
 from rca.model.arrays import Floats, Ints
 from rca.model.errors import ConfigError, DataError
 from rca.model.panel import Panel
-from rca.model.plant import Outcome, Plant
+from rca.model.plant import Display, Outcome, Plant
 from rca.model.request import Request
 from rca.model.result import Delay
 from rca.model.series import Readings
@@ -98,9 +98,18 @@ def slices(plant: Plant, store: Store, request: Request) -> Slices:
     )
     if not table.in_window.any():
         raise DataError("the line did not run in the window. Check `--since`, `--until` and the steps' `delay`.")
-    bounds, finished = (float(ticks.time[0]), newest), np.ones(len(table), bool)
+    shares = {o.name: Display(unit="% of the time") for o in counted if o.bad or o.good}
     return Slices(
-        table, listed.machines, listed.ambient, *bounds, finished, {}, for_each_machine(plant), ticks, (*lags.values(),)
+        table=table,
+        machines=listed.machines,
+        ambient=listed.ambient,
+        since=float(ticks.time[0]),
+        until=newest,
+        finished=np.ones(len(table), bool),
+        sampled_by={},
+        plant=for_each_machine(plant).model_copy(update={"display": shares | plant.display}),
+        panel=ticks,
+        delays=tuple(lags.values()),
     )
 
 
@@ -196,7 +205,7 @@ def _slice_length(outcome: Floats) -> int:
 
     The memory comes from differences one and two slices apart, which a shift in level hardly touches.
     """
-    read = np.count_nonzero(outcome == outcome)
+    read = int(np.count_nonzero(outcome == outcome))
     longest, length = max(len(outcome) // _FEWEST_ROWS, 1), max(len(outcome) // max(read, 1) // _ROWS_PER_RESULT, 1)
     while length < longest:
         means = _gathered(outcome, np.arange(len(outcome)) // length, 0, False)
@@ -210,7 +219,7 @@ def _slice_length(outcome: Floats) -> int:
 def _response(outcome: Outcome, tags: list[Floats], row: Ints) -> Response:
     columns = [_gathered(values, row, 0, outcome.count) for values in tags]
     if outcome.bad or outcome.good:
-        return Response(outcome.name, outcome.name, "binary", (np.fmax.reduce(columns) > 0).astype(np.float32))
+        return Response(outcome.name, outcome.name, "measure", 100 * np.fmax.reduce(columns))
     return responses(outcome, [pl.Series(outcome.name, values, nan_to_null=True) for values in columns], [])[0]
 
 

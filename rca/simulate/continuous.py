@@ -134,7 +134,8 @@ def _process(rng: np.random.Generator, push: dict[str, Floats], ticks: int) -> d
     vacuum = 1.2 * carried(viscosity, "heat", "press") + own(0.3)
     # The sheet comes out wet beyond a safe range of vacuum, nip load or fan speed, and when the valve is wide open.
     harms = ((vacuum / 1.6, "press"), (-nip, "press"), (-fan, "dry"), (valve / 1.1, "heat"))
-    wet = sum(carried(np.maximum(values - 3, 0), step, None) for values, step in harms)
+    wet = np.sum([carried(np.maximum(values - 3, 0), step, None) for values, step in harms], axis=0)
+    wet *= any(one.any() for one in push.values())  # so that any cause named on a healthy line is a false one
     true = {
         "mix.consistency": consistency,
         "mix.water_temperature": water,

@@ -9,7 +9,7 @@ from rca.report.draw import svg
 from rca.report.draw.plot import Axis, Plot, area_key, line_key
 from rca.report.numbers import number
 
-HEIGHT, TITLE = 62, 20
+HEIGHT, TITLE = 78, 26
 COLOURS = {"cause": svg.RED, "suspect": svg.MUTED, "symptom": svg.BLUE, "outcome": svg.INK}
 
 
