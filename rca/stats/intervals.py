@@ -83,10 +83,7 @@ class Estimate:
         unevenness = float(((squares / (squares.sum() or 1)) ** 2).sum()) - 1 / len(squares)
         return max(min(len(squares) - 1, 2 / max(unevenness, 1e-12), 1 / max(self.leverage, 1e-12) - 1), 1)
 
-    def interval(self, groups: Ints | None = None) -> Interval:
-        """`groups` merges pieces that are not independent."""
-        if groups is not None:
-            return Estimate.of(self.value, self.influence, np.ones(len(groups)), groups).interval()
+    def interval(self) -> Interval:
         margin = self.error * float(stdtrit(self.freedom, 0.975))
         return Interval(estimate=self.value, low=self.value - margin, high=self.value + margin)
 
