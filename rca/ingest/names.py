@@ -67,6 +67,10 @@ def splitter(plant: Plant) -> Splitter:
     def split(tag: str, pattern: str) -> TagSplit:
         tag = whole.get(fold(tag), " ".join(tag.split()))
         match = compiled(pattern).fullmatch(tag)
+        if not match and pattern.startswith("*"):
+            endings = (tag[mark.end() :] for mark in re.finditer(r"[./\\]", tag))
+            if ambient := next((whole[fold(ending)] for ending in endings if fold(ending) in whole), None):
+                return ambient, None, ambient
         if not match:
             return tag, None, signals.get(fold(tag), tag)
         signal = match["signal"].strip()

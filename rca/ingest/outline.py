@@ -118,10 +118,7 @@ def _units(store: Store, found: Outline) -> None:
     )
     factors = [name for name in names if name in {*labels, *numbers} - {*found.given, *aftermath}]
     if found.steps:
-        last, doubts = found.steps[-1]
-        if factors:
-            last["factors"] = list(dict.fromkeys(last["factors"] + factors))
-            doubts["factors"] = f"move {', '.join(factors[:5])} to the step where each acts"
+        _add_unplaced(factors, found)
     else:
         _table_steps(factors, labels, found)
 
@@ -131,14 +128,23 @@ def _table_steps(factors: list[str], labels: list[str], found: Outline) -> None:
     groups = defaultdict(list)
     for name in factors:
         groups[re.split(r"[_. ]", name)[0]].append(name)
-    steps = {start: names for start, names in groups.items() if len(names) > 1}
-    steps = dict(sorted(steps.items())) if len(steps) > 1 else {}
-    if rest := [name for name in factors if not any(name in names for names in steps.values())]:
-        steps["other" if steps else "process"] = rest
-    for name, columns in (steps or {"process": []}).items():
-        machine = next(iter(hinted("machine equipment maschine", [c for c in columns if c in labels])), None)
-        doubt = "put the steps in process order" if len(steps) > 1 else "split this into steps, in process order"
-        found.add_step(name, {"name": doubt}, machine=machine, factors=[c for c in columns if c != machine])
+    machines = hinted("machine equipment maschine", [name for name in factors if name in labels])
+    steps = {start: names for start, names in sorted(groups.items()) if len(names) > 1 or names[0] in machines}
+    steps = steps if len(steps) > 1 else {}
+    doubts = {"name": "put the steps in process order" if steps else "split this into steps, in process order"}
+    rest = [name for name in factors if not any(name in names for names in steps.values())]
+    for name, columns in (steps or {"process": rest}).items():
+        machine = next((column for column in columns if column in machines), None)
+        found.add_step(name, dict(doubts), machine=machine, factors=[c for c in columns if c != machine])
+    if steps:
+        _add_unplaced(rest, found)
+
+
+def _add_unplaced(factors: list[str], found: Outline) -> None:
+    last, doubts = found.steps[-1]
+    if factors:
+        last["factors"] = list(dict.fromkeys(last["factors"] + factors))
+        doubts["factors"] = f"move {', '.join(factors[:8])}{', ...' * (len(factors) > 8)} to the step where each acts"
 
 
 def _tags(plant: Plant, tags: list[str], found: Outline) -> None:
@@ -179,7 +185,7 @@ def _steps_from_tags(tags: list[str], found: Outline) -> None:
     """Without a route, `oven-1.heat` and `oven-2.heat` are taken for two machines of one step."""
     steps = defaultdict(set)
     for tag in tags:
-        if match := re.fullmatch(r"((\w*?[^\W\d_])[-_ ]?\d+)[./].+", tag):
+        if match := re.fullmatch(r"(?:.*[./])?((\w*?[^\W\d_])[-_ ]?\d+)[./].+", tag):
             steps[match[2]].add(match[1])
     for name, machines in sorted(steps.items()):
         found.add_step(name, {"name": "put the steps in process order"}, machines=sorted(machines))

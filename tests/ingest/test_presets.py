@@ -1,81 +1,112 @@
 """One set of readings, written in each historian's layout, comes back the same."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import zip_longest
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import polars as pl
 import pytest
 
+import rca.config
+from rca.ingest.draft import draft
 from rca.model.errors import DataError
+from rca.model.request import Request
+from rca.pipeline import explain
+from rca.simulate import plants
 
 START = datetime(2026, 3, 2, 8, 0, 0, 250_000, tzinfo=UTC)
 SERIES = {"dye-1.flow": [1.5, 1234.25, None, 2.0], "dye-2.flow": [0.125, None, 7.0]}  # None: bad quality
 ROWS = [(tag, START + timedelta(seconds=10 * n), value) for tag in SERIES for n, value in enumerate(SERIES[tag])]
 
 
+def by_tag(rows):
+    tags = {}
+    for tag, time, value in rows:
+        tags.setdefault(tag, []).append((time, value))
+    return tags
+
+
 def local(time):
     return time.astimezone(ZoneInfo("Europe/Vienna")).replace(tzinfo=None)
 
 
-def pi():
+def pi(rows):
     yield "TAG, TIME, Value, Status, Flags"
-    for tag, time, value in ROWS:
-        yield f"{tag}, {local(time):%d-%b-%y %H:%M:%S}.25, " + (f"{value}, 0, " if value else "Arc Off-line, -254, ")
+    for tag, time, value in rows:
+        stamp = f"{local(time):%d-%b-%y %H:%M:%S.%f}"[:-4]
+        yield f"{tag}, {stamp}, " + ("Arc Off-line, -254, " if value is None else f"{value}, 0, ")
 
 
-def pi_datalink():
-    yield ",".join(f"{tag}," for tag in SERIES)
-    for n in range(4):
-        time = local(START + timedelta(seconds=10 * n))
-        yield ",".join(f"{time},{values[n] or 'Shutdown'}" if n < len(values) else "," for values in SERIES.values())
+def pi_datalink(rows):
+    tags = by_tag(rows)
+    yield ",".join(f"{tag}," for tag in tags)
+    for cells in zip_longest(*tags.values()):
+        yield ",".join(f"{local(c[0])},{'Shutdown' if c[1] is None else c[1]}" if c else "," for c in cells)
 
 
-def ignition():
+def ignition(rows):
     yield "tagid,intvalue,floatvalue,stringvalue,datevalue,dataintegrity,t_stamp"
-    for n, (tag, time, value) in enumerate(ROWS):
+    tags = list(by_tag(rows))
+    for n, (tag, time, value) in enumerate(rows):
         cells = f"{value:.0f},NULL" if value and value % 1 == 0 else f"NULL,{value or 0}"
-        yield f"{tag[4]}{n % 2},{cells},NULL,NULL,{192 if value else 0},{time.timestamp() * 1000:.0f}"
+        quality = 0 if value is None else 192
+        yield f"{2 * tags.index(tag) + n % 2},{cells},NULL,NULL,{quality},{time.timestamp() * 1000:.0f}"
 
 
-def wonderware():
+def wonderware(rows):
     yield "DateTime,TagName,Value,vValue,Quality,QualityDetail,OPCQuality"
-    for n, (tag, time, value) in enumerate(ROWS):
-        quality = (0 if n else 133) if value else (1, 16)[n % 2]
-        yield f"{local(time)}0,{tag},{value or 0},{value or 0},{quality},192,192"
+    for n, (tag, time, value) in enumerate(rows):
+        quality = (1, 16)[n % 2] if value is None else 0 if n else 133
+        yield f"{local(time):%F %T.%f}0,{tag},{value or 0},{value or 0},{quality},192,192"
 
 
-def wincc():
+def wincc(rows):
     yield '"VarName";"TimeString";"VarValue";"Validity";"Time_ms"'
-    for tag, time, value in ROWS[3:] + ROWS[:3]:
+    for tag, time, value in rows[3:] + rows[:3]:  # the log has wrapped around
         days = (local(time) - datetime(1899, 12, 30)) / timedelta(days=1)
-        yield f'"{tag}";"{local(time):%m/%d/%Y %X}";{value or 0};{int(bool(value))};{days * 1e6:.4f}'.replace(
-            ".", ","
-        ).replace(",flow", ".flow")
+        numbers = f"{value or 0};{int(value is not None)};{days * 1e6:.4f}".replace(".", ",")
+        yield f'"{tag}";"{local(time):%m/%d/%Y %X}";{numbers}'
     yield '"$RT_COUNT$";8;'
 
 
-def kepware():
+def kepware(rows):
     yield "id,_NAME,_NUMERICID,_VALUE,_TIMESTAMP,_QUALITY"
-    for n, (tag, time, value) in enumerate(ROWS):
-        yield f'{n},Channel1.{tag},0,"{value or 0}",{local(time)},{(192, 216)[n % 2] if value else 24}'
+    for n, (tag, time, value) in enumerate(rows):
+        yield f'{n},Channel1.{tag},0,"{value or 0}",{local(time)},{24 if value is None else (192, 216)[n % 2]}'
 
 
-def influx():
-    for table, (name, keys) in enumerate(zip(SERIES, ("machine", "machine,site"), strict=True)):
+def influx(rows):
+    for table, (tag, own) in enumerate(by_tag(rows).items()):
         yield from ("#group,false,false,true", "#datatype,string,long,dateTime:RFC3339", "#default,_result,,")
-        yield f",result,table,_start,_stop,_time,_value,_field,_measurement,{keys}"
-        for tag, time, value in ROWS:
-            if tag == name:
-                yield f",,{table},,,{time:%Y-%m-%dT%H:%M:%S.%f}Z,{value or ''},flow,line,{tag[:5]}{',north' * table}"
+        yield ",result,table,_start,_stop,_time,_value,_field,_measurement,machine" + ",site" * (table == 1)
+        machine, field = tag.split(".")
+        for time, value in own:
+            cells = f"{time:%FT%T.%f}Z,{'' if value is None else value},{field},line,{machine}"
+            yield f",,{table},,,{cells}" + ",north" * (table == 1)
         yield ""
 
 
-@pytest.mark.parametrize("layout", [pi, pi_datalink, ignition, wonderware, wincc, kepware, influx])
+LAYOUTS = [pi, pi_datalink, ignition, wonderware, wincc, kepware, influx]
+
+
+def export(site, layout, rows):
+    """Returns the source that reads it."""
+    site.write("export.csv", "\r\n".join(layout(rows)))
+    source = {"kind": "readings", "files": "export.csv", "preset": layout.__name__.replace("_", "-")}
+    if layout is not ignition:
+        return source
+    site.write(
+        "names.csv",
+        "id,tagpath\n" + "".join(f"{2 * n + k},{tag}\n" for n, tag in enumerate(by_tag(rows)) for k in (0, 1)),
+    )
+    return source | {"tag_names": {"files": "names.csv"}}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_each_layout(site, layout):
-    site.write("names.csv", "id,tagpath\n10,dye-1.flow\n11,dye-1.flow\n20,dye-2.flow\n21,dye-2.flow\n")
-    extra = {"tag_names": {"files": "names.csv"}} if layout is ignition else {}
-    preset = layout.__name__.replace("_", "-")
-    store = site.read("readings", "\r\n".join(layout()), plant={"timezone": "Europe/Vienna"}, preset=preset, **extra)
+    store = site.load(export(site, layout, ROWS), timezone="Europe/Vienna")
     tags = {f"{machine}.{signal}": tag for tag, machine, signal in store.tags().rows()}
     assert tags.keys() == SERIES.keys()
     for name, values in SERIES.items():
@@ -83,6 +114,36 @@ def test_each_layout(site, layout):
         np.testing.assert_array_equal(found.value, np.array(values, float))
         np.testing.assert_array_equal(found.time, START.timestamp() + 10 * np.arange(len(values)))
     assert store.refused().is_empty()
+
+
+@pytest.mark.parametrize("layout", [layout for layout in LAYOUTS if layout is not pi_datalink])
+def test_init_knows_each_layout(site, layout):
+    source = export(site, layout, ROWS)
+    site.write("plant.yaml", draft([site.folder], site.config, print))
+    assert rca.config.load(site.config).sources[0].preset == source["preset"]
+    assert sorted(site.load().tags()["machine"]) == ["dye-1", "dye-2"]
+
+
+@pytest.fixture(scope="module")
+def plant(tmp_path_factory):
+    """A simulated plant, and its findings from Parquet."""
+    simulated = plants.simulate("shift", 1, shape=replace(plants.SMALL, period=120), days=3)
+    simulated = replace(simulated, config=simulated.config | {"timezone": "Europe/Vienna"})
+    return simulated, findings(simulated.write(tmp_path_factory.mktemp("parquet")))
+
+
+def findings(config):
+    return explain(rca.config.load(config), Request()).outcomes[0].findings
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_plant_gives_the_same_findings_in_each_layout(site, plant, layout):
+    simulated, expected = plant
+    time = pl.col("time").dt.replace_time_zone("Europe/Vienna").dt.convert_time_zone("UTC")
+    source = export(site, layout, simulated.readings.select("tag", time, "value").rows())
+    sources = [source if own["kind"] == "readings" else own for own in simulated.config["sources"]]
+    assert expected[0].verdict == "cause"
+    assert findings(replace(simulated, config=simulated.config | {"sources": sources}).write(site.folder)) == expected
 
 
 def test_a_shutdown_starts_a_gap_in_every_tag(site):

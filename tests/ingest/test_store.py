@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -10,6 +11,7 @@ import pytest
 
 from rca.model.errors import StoreError
 from rca.store import Store, schema
+from rca.store.connection import insert
 
 READINGS = {"kind": "readings", "files": "*.parquet"}
 INGEST = """
@@ -113,6 +115,16 @@ def test_other_files_are_left_alone(tmp_path):
         with pytest.raises(StoreError), Store(tmp_path / name).connect(write=True):
             pass
         assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_transaction_does_not_hold_the_rows_it_has_stored(tmp_path):
+    values = np.arange(1000, dtype=np.int64)
+    held = weakref.ref(values)
+    with Store(tmp_path / "a.duckdb").connect(write=True) as connection:
+        connection.begin()
+        insert(connection, "cells", pl.DataFrame({"record": values}))
+        del values
+        assert held() is None
 
 
 def test_a_missing_store_reads_as_empty(tmp_path):

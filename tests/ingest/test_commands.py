@@ -1,0 +1,143 @@
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import rca.config
+from rca.cli import app
+from rca.model.errors import ConfigError
+from rca.model.request import Request
+from rca.pipeline import explain
+from rca.simulate import plants
+
+
+@pytest.fixture(scope="module")
+def line():
+    return plants.simulate("shift", 1, shape=replace(plants.SMALL, steps=3), days=3)
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def drafted(site):
+    run("init", site.folder, "--out", site.config)
+    return rca.config.load(site.config)
+
+
+def outline(plant):
+    return [(step.name, set(step.machines), set(step.signals), set(step.factors)) for step in plant.steps]
+
+
+def test_init_drafts_a_config_that_finds_the_fault(site, line, tmp_path):
+    names = {"unit": "SerialNo", "step": "Operation", "machine": "EqpID", "start": "TrackInTime", "end": "TrackOutTime"}
+    line.route.rename(names).sample(fraction=1, shuffle=True, seed=0).write_csv(
+        site.folder / "mes.csv", separator=";", datetime_format="%m/%d/%Y %I:%M:%S %p"
+    )
+    tag = (
+        pl.when(pl.col("tag").is_in(line.config["ambient"]))
+        .then("tag")
+        .otherwise("Site/" + pl.col("tag").str.replace(r"\.", "/"))
+    )
+    for (day,), rows in line.readings.with_columns(tag).group_by(pl.col("time").dt.day()):
+        rows.rename({"time": "t"}).write_parquet(site.folder / f"historian-{day:02}.parquet")
+    line.units.rename({"unit": "barcode", "batch": "work order"}).write_excel(site.folder / "tests.xlsx")
+    plant = drafted(site)
+    assert outline(plant) == outline(rca.config.load(line.write(tmp_path / "truth")))
+    assert "files: historian-*.parquet" in site.config.read_text()
+    assert "date_order: mdy  # CHECK" in site.config.read_text()
+    first, cause = explain(plant, Request()).outcomes[0].findings[0], line.truth.causes[0]
+    assert first.verdict == "cause"
+    assert cause.matches(first)
+    with pytest.raises(ConfigError, match="already exists"):
+        drafted(site)
+
+
+def test_init_tells_the_other_kinds_of_file(site, line):
+    log = line.route.unpivot(["start", "end"], index=["unit", "step", "machine"], variable_name="kind", value_name="at")
+    log.write_csv(site.folder / "log.csv")
+    line.readings.pivot("tag", index="time").write_csv(site.folder / "wide.csv")
+    line.units.write_csv(site.folder / "results.csv")
+    site.write("bom.csv", "parent,child\nA,B\n")
+    site.write("service.csv", "time,machine,event\n2026-03-03 10:00,x,cleaned\n")
+    plant = drafted(site)
+    assert [source.kind for source in plant.sources] == ["route", "readings", "units", "genealogy", "events"]
+    assert plant.sources[0].columns == {"time": "at", "transaction": "kind"}
+    assert [step.name for step in plant.steps] == [step["name"] for step in line.config["steps"]]
+
+
+def test_init_on_one_table(site):
+    rng = np.random.default_rng(0)
+    columns = {"cut_machine": rng.choice(["a", "b"], 99), "cut_speed": rng.random(99), "weld_amps": rng.random(99)}
+    columns |= {"weld_gas: 'x'": rng.random(99), "scrap": rng.random(99) < 0.1}
+    pl.DataFrame(columns | {"defect code": rng.choice(["dent", "burn", "hole"], 99)}).write_csv(
+        site.folder / "parts.csv"
+    )
+    plant = drafted(site)
+    assert [(step.machine, step.factors) for step in plant.steps] == [
+        ("cut_machine", ("cut_speed",)),
+        (None, ("weld_amps", "weld_gas: 'x'")),
+    ]
+    assert (plant.outcomes[0].name, plant.outcomes[0].bad) == ("scrap", (True,))
+
+
+def test_check_and_ingest_on_sound_data(site, line):
+    config = line.write(site.folder)
+    assert f"{line.route.height + line.readings.height + line.units.height:,} rows are new" in run("ingest", config)
+    said = run("check", config)
+    assert "No rows were added" in said
+    assert "Nothing looks wrong" in said
+
+
+def test_check_names_each_fault(site, line):
+    first, second, _ = (step["name"] for step in line.config["steps"])
+    frozen, copy, original, silent = line.readings["tag"].unique().sort().head(4)
+    tag, late = pl.col("tag"), pl.col("time") > line.readings["time"].median()
+    middle = line.readings.filter(tag=frozen)["value"].median()
+    readings = pl.concat(
+        [
+            line.readings.filter(tag != copy, ~((tag == silent) & late)).with_columns(
+                value=pl.when((tag == frozen) & late).then(middle).otherwise("value")
+            ),
+            line.readings.filter(tag=original).with_columns(tag=pl.lit(copy)),
+            line.readings.head(1).with_columns(tag=pl.lit("boiler\x1b[2J.heat")),
+        ]
+    )
+    route = line.route.with_columns(
+        pl.col("step").replace({first: second, second: first}), unit=pl.when(pl.int_range(pl.len()) > 0).then("unit")
+    )
+    units = line.units.with_columns(
+        pl.col("time") - timedelta(hours=1), pl.col("unit").replace(line.units["unit"][9], "X9")
+    )
+    said = run("check", replace(line, readings=readings, route=route, units=units).write(site.folder))
+    for words in (
+        "route.csv: 1 row refused: no unit. Line 2",
+        f"reach {second} before {first}",
+        "1 unit with a result but no route: X9",
+        "1 unit with a route but no result",
+        "1 tag of no machine: boiler",
+        f"{frozen} is frozen",
+        "is a copy of",
+        f"% in {silent}",
+        "h before their units leave the line",
+    ):
+        assert words in said
+    assert "\x1b" not in said
+
+
+def test_check_sees_a_historian_in_another_zone(site, line):
+    machine = line.config["steps"][-1]["machines"][0]  # which takes one unit at a time
+    stays = line.route.filter(machine=machine)
+    motor = pl.concat([stays.select(time=end, value=pl.lit(state)) for end, state in (("start", 1.0), ("end", 0.0))])
+    signal = line.readings.filter(pl.col("tag").str.starts_with(machine))["tag"][0]
+    readings = pl.concat(
+        [line.readings.filter(pl.col("tag") != signal), motor.with_columns(tag=pl.lit(signal))], how="diagonal_relaxed"
+    )
+    said = run(
+        "check", replace(line, readings=readings.with_columns(pl.col("time") + timedelta(hours=2))).write(site.folder)
+    )
+    assert "work best 2 h after" in said
+    assert "The readings start and end about" in said
