@@ -140,7 +140,7 @@ def _signals(plant: Plant, store: Store, route: pl.DataFrame, since: float | Non
     if absent:
         found.warnings.append(f"No readings for {_some(item.name for item in absent)}.")
     outcomes = [name for outcome in plant.outcomes for name in (outcome.name, *outcome.any_of)]
-    used = {*ambient.values(), *(tag for machine in machines for tag in machine.tags.values())}
+    used = {plant.running, *ambient.values(), *(tag for machine in machines for tag in machine.tags.values())}
     unused = [
         (tag, machine) for tag, machine, _ in tags.iter_rows() if tag not in used and not is_listed(tag, outcomes)
     ]

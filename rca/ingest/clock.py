@@ -36,6 +36,20 @@ def passes(time: pl.Series, groups: list[pl.Series], newest_first: bool, once_ea
     return result
 
 
+def stay_passes(start: list[pl.Series], end: list[pl.Series], first: Floats, last: Floats) -> tuple[Floats, Floats]:
+    """Completes the passes of a stay's `first` and `last` time, so that the stay is as short as can be.
+
+    `start` and `end` each hold the time as read in the first pass, and in the second.
+    """
+    starts, ends = (np.array([time.to_physical().to_numpy() for time in times], float) for times in (start, end))
+    spans_change = (ends[0] < starts[0]) & (ends[1] > ends[0])
+    first, last = np.where(spans_change, 0, first), np.where(spans_change, 1, last)
+    can_tell = np.isnan(first) & ~np.isnan(last + ends[0])
+    first = np.where(can_tell, starts[1] <= np.where(last == 1, ends[1], ends[0]), first)
+    can_tell = np.isnan(last) & ~np.isnan(first + starts[0])
+    return first, np.where(can_tell, ends[0] < np.where(first == 1, starts[1], starts[0]), last)
+
+
 def _split(time: Ints, once_each: bool) -> Floats:
     steps = np.diff(time)
     back = np.flatnonzero(steps < 0)

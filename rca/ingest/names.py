@@ -47,7 +47,11 @@ def splitter(plant: Plant) -> Splitter:
     machines = _by_fold(machine for step in plant.steps for machine in step.machines)
     signals = _by_fold(signal for step in plant.steps for signal in step.signals)
     whole = _by_fold(
-        [*plant.ambient, *(name for outcome in plant.outcomes for name in (outcome.name, *outcome.any_of))]
+        [
+            *plant.ambient,
+            plant.running or "",
+            *(name for outcome in plant.outcomes for name in (outcome.name, *outcome.any_of)),
+        ]
     )
     steps = _by_fold(step.name for step in plant.steps)
 

@@ -26,7 +26,9 @@ class Numbers:
     def mark(self) -> str | None:
         """The decimal mark in use, if the file has shown just one."""
         marks = {mark for seen in self._marks.values() for mark in seen} | ({"."} if self._has_fractions else set())
-        return self._decimal if self._decimal and marks else min(marks) if len(marks) == 1 else None
+        if marks and self._decimal:
+            return self._decimal
+        return min(marks) if len(marks) == 1 else None
 
     def parse(self, text: pl.Series, column: pl.Series | str) -> pl.Series:
         """Null where a cell is not a finite number. `column` names the column of each cell, or of all."""
@@ -89,9 +91,7 @@ class Numbers:
         if self._decimal:
             return self._decimal
         marks = self._marks.get(column) or {mark for seen in self._marks.values() for mark in seen}
-        # In a file that separates by commas, another column's "1,2" may well be a list.
-        is_borrowed = column not in self._marks and marks == {","} and self._point_is_usual and "." in example
-        if len(marks) == 1 and not is_borrowed:
+        if len(marks) == 1:
             return min(marks)
         if not marks and (self._habit or (self._point_is_usual and "." in example)):
             return self._habit or "."

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import polars as pl
 
-from rca.ingest.clock import in_utc, passes
+from rca.ingest.clock import in_utc, passes, stay_passes
 from rca.ingest.delimited import too_long
 from rca.ingest.files import Rows
 from rca.ingest.header import LINE, MAX_CELL, SPILL, find_roles
@@ -213,17 +213,8 @@ class Reader(ABC):
             found = passes(early.set(~is_twice, None), groups, self._direction < 0, is_readings)
             second[role] = np.where(is_twice.to_numpy(), found, 0)
         if "start" in second and "end" in second:
-            # Where the order of rows is silent, a stay is the shortest that its two times allow.
-            start, end = (rows[own(role)].to_physical().to_numpy() for role in ("start", "end"))
-            shift = {r: (rows[own(f"late {r}")] - rows[own(r)]).to_physical().to_numpy() for r in ("start", "end")}
-            is_back = (end < start) & (shift["end"] > 0)
-            second["start"], second["end"] = np.where(is_back, 0, second["start"]), np.where(is_back, 1, second["end"])
-            fits = start + shift["start"] <= end + shift["end"] * second["end"]
-            second["start"] = np.where(
-                np.isnan(second["start"] + 0 * end) & ~np.isnan(second["end"]), fits, second["start"]
-            )
-            needs = end < start + shift["start"] * second["start"]
-            second["end"] = np.where(np.isnan(second["end"]) & ~np.isnan(second["start"]), needs, second["end"])
+            start, end = ([rows[own(name)] for name in (role, f"late {role}")] for role in ("start", "end"))
+            second["start"], second["end"] = stay_passes(start, end, second["start"], second["end"])
         rows = rows.with_columns(
             rows[own(f"late {role}")].zip_with(pl.Series(second[role] == 1), rows[own(role)]).alias(own(role))
             for role in roles

@@ -1,7 +1,8 @@
 """Excel workbooks, as batches of text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -37,8 +38,8 @@ def sheets(path: Path, source: Source, name: str) -> Iterator[pl.DataFrame]:
         *_, best, best_start = max(found, key=lambda sheet: sheet[:2])
         for *_, title, text, start in found:
             if _columns(text, start) == _columns(best, best_start):
-                exact = workbook.load_sheet(title, header_row=None, skip_rows=0, dtypes="float").to_polars()
-                rows = _with_all_digits(text, exact, source).with_row_index(LINE, 1).slice(start + 1)
+                read = partial(workbook.load_sheet, title, header_row=None, skip_rows=0)
+                rows = _exact(text, read, source).with_row_index(LINE, 1).slice(start + 1)
                 rows.columns = [LINE, *column_names(text.row(start), name)]
                 yield rows.with_columns(pl.lit(None, pl.String).alias(SPILL))
     except fastexcel.FastExcelError as error:
@@ -50,17 +51,18 @@ def _columns(text: pl.DataFrame, header: int) -> set[str]:
     return {loosely(cell) for cell in text.row(header) if cell}
 
 
-def _with_all_digits(text: pl.DataFrame, exact: pl.DataFrame, source: Source) -> pl.DataFrame:
+def _exact(text: pl.DataFrame, read: Callable[..., fastexcel.ExcelSheet], source: Source) -> pl.DataFrame:
     """A sheet read as text has its numbers rounded to nine decimals."""
     columns = []
-    for shown, number in zip(text, exact, strict=True):
+    for shown, number in zip(text, read(dtypes="float").to_polars(), strict=True):
         is_rounded = (shown.cast(pl.Float64, strict=False) != number).fill_null(False)
         columns.append(number.cast(pl.String).zip_with(is_rounded, shown))
-    rows = pl.DataFrame(columns)
-    # A number cell has a decimal point even where text cells have commas. A fourth decimal says so.
-    if source.decimal == "," or any(column.str.contains(r"^-?\d+,\d+$").any() for column in rows):
-        return rows.with_columns(pl.all().str.replace(r"^(-?\d{1,3}\.\d{3})$", "${1}0"))
-    return rows
+    if source.decimal != "," and not any(column.str.contains(r"^-?[\d.]+,\d+$").any() for column in columns):
+        return pl.DataFrame(columns)
+    # Among text with decimal commas, a fourth decimal keeps the number cell 1.234 from looking like a thousand.
+    numbers = read(dtypes="boolean").to_polars()  # null in text cells
+    padded = (column.str.replace(r"^(-?\d{1,3}\.\d{3})$", "${1}0") for column in columns)
+    return pl.DataFrame([a.zip_with(b.is_not_null(), c) for a, b, c in zip(padded, numbers, columns, strict=True)])
 
 
 def refuse_if_huge(path: Path, name: str) -> None:

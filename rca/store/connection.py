@@ -25,6 +25,7 @@ _SETTINGS: dict[str, Any] = {
     "TimeZone": "UTC",
     "memory_limit": "1GB",
 }
+ACTIVE = "load IN (SELECT id FROM loads WHERE active)"
 _BUSY = ("Could not set lock", "already open in", "used by another process", "different configuration")
 
 

@@ -8,17 +8,16 @@ from duckdb import DuckDBPyConnection
 
 from rca.model.names import fold
 from rca.model.series import Readings
-from rca.store.connection import among, fetch, moment
+from rca.store.connection import ACTIVE, among, fetch, moment
 from rca.store.labels import as_text, is_measured, unified
 
 _SWITCH = dict.fromkeys(("true", "on", "yes", "wahr", "ein", "vrai"), 1.0) | dict.fromkeys(
     ("false", "off", "no", "falsch", "aus", "faux"), 0.0
 )
-_ACTIVE = "load IN (SELECT id FROM loads WHERE active)"
 
 
 def tags(connection: DuckDBPyConnection) -> pl.DataFrame:
-    query = f"SELECT tag, machine, signal FROM tags WHERE id IN (SELECT tag FROM extents WHERE {_ACTIVE}) ORDER BY tag"
+    query = f"SELECT tag, machine, signal FROM tags WHERE id IN (SELECT tag FROM extents WHERE {ACTIVE}) ORDER BY tag"
     return fetch(connection, query)
 
 
@@ -31,7 +30,7 @@ def readings(
     extents = fetch(
         connection,
         "SELECT load, tag, epoch_us(oldest) AS oldest, epoch_us(newest) AS time, last_value AS value, "
-        f"last_state AS state, numbers, states FROM extents WHERE {among('tag', ids.values())} AND {_ACTIVE} "
+        f"last_state AS state, numbers, states FROM extents WHERE {among('tag', ids.values())} AND {ACTIVE} "
         f"AND oldest <= {last}",
     )
     start = -(2**62) if since is None or since < -1e12 else round(since * 1e6)

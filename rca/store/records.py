@@ -6,16 +6,15 @@ import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rca.store.cells import Catalog, columns
-from rca.store.connection import fetch, moment
+from rca.store.connection import ACTIVE, fetch, moment
 from rca.store.labels import unified
 
 FILE = "_file"
-_ACTIVE = "load IN (SELECT id FROM loads WHERE active)"
 
 
 def _records(connection: DuckDBPyConnection, kind: str, catalog: Catalog, condition: str = "true") -> pl.DataFrame:
     """In rising precedence, with names spelled as in the config."""
-    rows = fetch(connection, f"SELECT * EXCLUDE (digest) FROM raw_{kind} WHERE {_ACTIVE} AND ({condition})")
+    rows = fetch(connection, f"SELECT * EXCLUDE (digest) FROM raw_{kind} WHERE {ACTIVE} AND ({condition})")
     labels = [name for name in ("step", "machine", "batch", "event") if name in rows.columns]
     return rows.with_columns(unified(rows[name], catalog.names[name]) for name in labels).sort("rank", "record")
 
@@ -50,7 +49,7 @@ def route(connection: DuckDBPyConnection, since: float | None, until: float | No
     if (since, until) != (None, None):
         condition = (
             f'unit IN (SELECT unit FROM raw_route WHERE coalesce("end", start) >= {moment(since, "-infinity")} '
-            f'AND coalesce(start, "end") <= {moment(until, "infinity")} AND {_ACTIVE})'
+            f'AND coalesce(start, "end") <= {moment(until, "infinity")} AND {ACTIVE})'
         )
     records = _with_visits(_records(connection, "route", catalog, condition))
     fixed = [_latest("machine"), _latest("start"), _latest("end")]
@@ -86,7 +85,7 @@ def units(
     condition = "true"
     if (since, until) != (None, None):
         inside = f"time BETWEEN {moment(since, '-infinity')} AND {moment(until, 'infinity')}"
-        chosen = f"SELECT unit FROM raw_units WHERE {_ACTIVE} GROUP BY unit HAVING coalesce(bool_or({inside}), true)"
+        chosen = f"SELECT unit FROM raw_units WHERE {ACTIVE} GROUP BY unit HAVING coalesce(bool_or({inside}), true)"
         condition = f"unit IN ({chosen})"
     records = _records(connection, "units", catalog, condition)
     # Files that hold the same results can retest each other's units. Other files add columns to them.
@@ -111,7 +110,7 @@ def units(
 
 
 def genealogy(connection: DuckDBPyConnection) -> pl.DataFrame:
-    return fetch(connection, f"SELECT DISTINCT parent, child FROM raw_genealogy WHERE {_ACTIVE} ORDER BY ALL")
+    return fetch(connection, f"SELECT DISTINCT parent, child FROM raw_genealogy WHERE {ACTIVE} ORDER BY ALL")
 
 
 def events(connection: DuckDBPyConnection) -> pl.DataFrame:

@@ -79,6 +79,13 @@ def test_a_workbook_with_a_cover_and_data_on_two_sheets(site):
     assert site.read("units", content).units().drop("batch").equals(table)
 
 
+def test_a_workbook_with_german_numbers_as_text(site, new_site):
+    rows = [["unit", "result", "a", "b"], ["U1", "OK", "1.655", "2,5"]]
+    assert site.read("units", book(data=rows)).units().select("a", "b").row(0) == (1655, 2.5)
+    rows[1][2] = 1.655
+    assert new_site().read("units", book(data=rows)).units().select("a", "b").row(0) == (1.655, 2.5)
+
+
 def test_blocks_keep_lines_and_quoted_breaks(site, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 700)
     notes = {30: '"two\nlines"', 150: '5" pipe', 160: '"two\nlines"', 230: '"open', 290: "a,b"}
