@@ -1,5 +1,6 @@
 """Commands for a plant that is watched every night."""
 
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -135,7 +136,11 @@ def sql(
             if len(answer) > ROWS_SHOWN:
                 typer.echo(f"These are the first {ROWS_SHOWN} rows. Use --out for all.")
         else:
-            export.write_csv(pl.scan_parquet(file), sys.stdout.buffer)
+            # By way of a file, since polars would report a reader that stops early, such as `head`, as a crash.
+            with file.with_suffix(".csv").open("w+b") as text:
+                export.write_csv(pl.scan_parquet(file), text)
+                text.seek(0)
+                shutil.copyfileobj(text, sys.stdout.buffer)
 
 
 @commands.command()

@@ -70,6 +70,13 @@ def test_sql_reads_the_store_and_nothing_else(config, faulty):
         rows(config, f"FROM '{config.parent / 'units.csv'}'")
 
 
+def test_sql_into_a_pipe_that_closes_early_is_quiet(config, launch):
+    with launch("sql", config, "FROM readings") as process:
+        assert process.stdout.readline().startswith("tag,")
+        process.stdout.close()
+        assert process.stderr.read() == ""
+
+
 def test_the_export_matches_the_source_files(config, tmp_path, faulty):
     rca_says("export", config, "--out", tmp_path / "units.parquet", "--since", "2026-03-05")
     table, cause = pl.read_parquet(tmp_path / "units.parquet").sort("unit"), faulty.cause
