@@ -114,7 +114,8 @@ def by_label(table: UnitTable, column: Column, values: Floats) -> tuple[float, C
 
 def lifetime(own: Floats, clock: Floats) -> Timing:
     """Of a label, from its units' times. A lot that came and went has an onset; an operator has none."""
-    margin = 0.05 * np.ptp(clock)
+    # It has come or gone only if it was absent for much longer than its usual pauses.
+    margin = max(0.05 * np.ptp(clock), 2 * np.diff(np.sort(own)).max(initial=0))
     late, early = own.min() > clock.min() + margin, own.max() < clock.max() - margin
     if not (late or early) or np.count_nonzero((clock >= own.min()) & (clock <= own.max())) > 0.75 * len(clock):
         return Timing("chronic")

@@ -61,14 +61,13 @@ def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -
             ):
                 sources.append(j)
         alpha = _ALPHA / max(len(sources), 1)
-        found = _choose(gram, k, forced, np.array(sources[:_MOST_SOURCES], int)[:, None], present[k], alpha)
-        if target.origin == "signal":
-            found = {j: one for j, one in found.items() if is_direct(one)}
-        else:
+        nearest, logged = np.array(sources[:_MOST_SOURCES], int)[:, None], target.origin == "signal"
+        found = _choose(gram, k, forced, nearest, present[k], alpha, logged)
+        if not logged:
             # A link that rises and falls has no straight part, so these are picked by their curve alone.
             curved = sorted(sources, key=lambda j: -round(float(bent[k, j]), 5))[: _MOST_SOURCES // 3]
             groups = np.add.outer(np.array(curved, int), len(columns) * np.arange(3))
-            found = _choose(gram, k, forced, groups, present[k], alpha / 4) | found
+            found = _choose(gram, k, forced, groups, present[k], alpha / 4, logged) | found
         chosen |= {(j, k): one for j, one in found.items()}
     # A mark that one signal feels also shows in the signals that follow it, since stays cut their lags unevenly.
     within, felt = nx.DiGraph(sorted(parents)), {(columns[j].node, columns[k].node) for j, k in chosen}
@@ -79,10 +78,20 @@ def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -
     return _directed(chosen, columns, values, scores, order)
 
 
-def _choose(gram: Floats, target: int, forced: list[int], groups: Ints, rows: int, alpha: float) -> dict[int, Chosen]:
+def _choose(
+    gram: Floats, target: int, forced: list[int], groups: Ints, rows: int, alpha: float, logged: bool
+) -> dict[int, Chosen]:
     places = np.concatenate([[target, *forced], groups.ravel()])
     local = np.arange(len(forced) + 1, len(places)).reshape(groups.shape)
-    found = choose(gram[np.ix_(places, places)], np.arange(1, len(forced) + 1), local, rows, alpha, _FLOOR)
+    found = choose(
+        gram[np.ix_(places, places)],
+        np.arange(1, len(forced) + 1),
+        local,
+        rows,
+        alpha,
+        _FLOOR,
+        lambda one: not logged or is_direct(one),
+    )
     return {int(groups[one.group, 0]): one for one in found}
 
 

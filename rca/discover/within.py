@@ -142,12 +142,14 @@ def _lagged(pool: _Pool, may_cause: Callable[[str, str], bool], instant: Links, 
         channels, lags = np.array(columns).T
         groups = np.arange(_OWN_LAGS + 1, len(columns)).reshape(len(sources), -1)
         gram, rows = lagged_gram(products, channels, lags), pool.ticks[target]
-        for chosen in choose(gram, np.arange(1, _OWN_LAGS + 1), groups, rows, _ALPHA / count**2 / longest, _FLOOR):
+        for chosen in choose(
+            gram, np.arange(1, _OWN_LAGS + 1), groups, rows, _ALPHA / count**2 / longest, _FLOOR, is_direct
+        ):
             k = sources[chosen.group]
             pair = nodes[k], effect
             # What this step cannot act on, such as the hall's air, cannot be an echo, however weak.
             weak = chosen.strength < _ECHO and may_cause(effect, nodes[k])
-            if weak or not is_direct(chosen) or pair in unsure:
+            if weak or pair in unsure:
                 continue
             edge = Edge(cause=nodes[k], effect=effect, method="granger", lag_seconds=peak_lag[target, k] * pool.period)
             edges.append(at_once.get(pair, edge).model_copy(update=chosen.evidence))

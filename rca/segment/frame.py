@@ -121,7 +121,8 @@ def _history(
     plant: Plant, store: Store, results: Results, oldest: float | None, until: float | None, notes: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """One visit for each unit and step, its sources' included, and the pairs of unit and source."""
-    links, route = store.genealogy(), store.route(oldest, until)
+    # A unit that is tested just after `oldest` was made just before it.
+    links, route = store.genealogy(), store.route(oldest and oldest - 86400, until)
     if oldest is not None and (len(links) or not results.first["unit"].is_in(route["unit"].implode()).all()):
         route = store.route(None, until)  # some were made long before they were tested
     routed = set(route["step"].unique().drop_nulls())

@@ -1,5 +1,6 @@
 """Forward and backward choice among groups of regressors, from their Gram matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,10 +36,19 @@ def _gains(gram: Floats, groups: Ints) -> Floats:
     return gains
 
 
-def choose(gram: Floats, forced: Ints, groups: Ints, rows: float, alpha: float, floor: float) -> list[Chosen]:
+def choose(
+    gram: Floats,
+    forced: Ints,
+    groups: Ints,
+    rows: float,
+    alpha: float,
+    floor: float,
+    keeps: Callable[[Chosen], bool] = lambda _: True,
+) -> list[Chosen]:
     """The groups that explain column 0, each by an F test at `alpha` and a partial R² of at least `floor`.
 
     `groups` is (groups, columns in each), and may repeat a column. `forced` columns are always in the model.
+    A group must also pass `keeps`, given the others.
     """
     if gram[0, 0] <= 0 or not len(groups):
         return []
@@ -72,8 +82,9 @@ def choose(gram: Floats, forced: Ints, groups: Ints, rows: float, alpha: float, 
         for k, group in enumerate(picked):
             rest = given(small, np.delete(places, k, axis=0).ravel())
             tests.append(judge(group, _gains(rest, places[[k]])[0], rest[0, 0], len(picked) - 1))
-        weakest = min(tests, key=lambda test: test.strength)
-        if holds(weakest):
+        # One at a time, since each of two copies makes the other look needless.
+        failing = [test for test in tests if not (holds(test) and keeps(test))]
+        if not failing:
             return tests
-        picked.remove(weakest.group)
+        picked.remove(min(failing, key=lambda test: test.strength).group)
     return []

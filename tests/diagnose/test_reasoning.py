@@ -156,3 +156,11 @@ def test_awkward_small_tables_give_a_result(line, seed):
     diagnosis = explain(made, Response("y", "y", kind, np.where(rng.random(units) < 0.03, 1 - on, on)))
     assert diagnosis.findings[0].node == "a.on"
     assert np.isfinite([[f.avoidable.low, f.avoidable.high, f.p_value] for f in diagnosis.findings]).all()
+
+
+def test_an_operator_who_is_off_duty_has_not_ended_but_a_lot_has(line):
+    made = line(16, units=4320)
+    operator = made.label("a.operator", np.arange(made.units) // 480 % 3)
+    lot = made.label("b.lot", (np.arange(made.units) + 200 * made.machine["b"]) // 700)
+    findings = explain(made, made.defects(2.0 * (operator == 0) + 2.0 * (lot == 2))).findings
+    assert {f.factor: f.ended is not None for f in findings[:2]} == {"operator": False, "lot": True}

@@ -94,3 +94,11 @@ def test_process_order_and_knowledge_bound_the_graph():
     assert nx.is_directed_acyclic_graph(graph.dag) and not graph.dag.has_edge("dye.a", "result")
     assert [(e.effect, e.method) for e in graph.edges] == [("cut.a", "granger"), ("sew.b", "declared")]
     assert set(graph.dag.predecessors("sew.b")) == {"sew.a", "sew.machine", "time"}
+
+
+def test_a_cause_with_two_sensors_keeps_its_link():
+    rng = np.random.default_rng(3)
+    a = wander(rng)
+    edges, undecided = found(rng, a=a, a_too=a, b=np.roll(a, 2) + 0.6 * wander(rng))
+    assert edges and edges.keys() <= {("a", "b"), ("a_too", "b")}
+    assert [{e.cause, e.effect} for e in undecided] == [{"a", "a_too"}]
