@@ -44,8 +44,9 @@ class Breaks:
     def first(self) -> tuple[list[Lead], list[Lead]]:
         leads = [lead for lead in self.leads() if lead.p_value < SUSPECT]
         strong = [lead for lead in leads if lead.p_value < self.alpha]
-        # What broke first further up the line outranks what it may have reached, however large that is.
-        strong = sorted(strong, key=lambda lead: any(self._leads_the_way(other, lead) for other in strong))
+        # Of those that had begun by the time the first was certain, the largest comes first. The rest go by size.
+        certain = min((lead.latest for lead in strong if not lead.follows), default=np.inf)
+        strong = [*[lead for lead in strong if lead.onset <= certain and not lead.follows][:1], *strong]
         causes: list[Lead] = []
         for lead in unique(strong):
             if not lead.follows and not any(self._may_reach(cause, lead) for cause in causes):
@@ -81,10 +82,6 @@ class Breaks:
     @cached_property
     def _order(self) -> ProcessOrder:
         return ProcessOrder(self.plant, {signal.node: (signal.step, "signal") for signal in self.panel.signals})
-
-    def _leads_the_way(self, first: Lead, second: Lead) -> bool:
-        upstream = self._order.may_cause(first.node, second.node) and not self._order.may_cause(second.node, first.node)
-        return upstream and first.latest < second.earliest
 
     def _may_reach(self, cause: Lead, other: Lead) -> bool:
         """Whether `other` could be the cause's doing, by a link that normal running does not show."""

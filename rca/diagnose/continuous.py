@@ -28,6 +28,8 @@ from rca.model.table import UnitTable
 from rca.stats.surprise import LEAST_NORMAL
 
 _MOST_SUSPECTS = 5
+# An alarm's share of time is mostly zero, and in simulation the screen's p-values for it are about this much too small.
+_ALARM_MARGIN = 5
 
 
 def diagnose_slices(
@@ -83,7 +85,15 @@ class _Teller:
         if np.count_nonzero(self.breaks.panel.normal) < LEAST_NORMAL:
             note = f"At least {LEAST_NORMAL} readings of normal running are needed, before the window"
             return Explained(Diagnosis(name=None, note=note), ())
-        return self._told(None, *self.breaks.first(), [])
+        if not self.table.in_window.all():
+            return self._told(None, *self.breaks.first(), [])
+        # With no window, a late fault is seen more sharply against a longer normal.
+        panel, alpha = self.breaks.panel, self.breaks.alpha / 2
+        for since in (panel.since, float(panel.time[2 * len(panel.time) // 3])):
+            breaks = replace(self.breaks, panel=replace(panel, since=since), alpha=alpha)
+            if (found := breaks.first())[0]:
+                break
+        return _Teller(breaks, self.table)._told(None, *found, [])
 
     def alarm(self, name: str) -> Explained:
         if not (fired := firings(self.breaks.panel.alarms[name], self.breaks.panel)):
@@ -94,7 +104,12 @@ class _Teller:
         """The screen and the tracer work on slices and an acyclic graph. The raw series then date each departure, and
         take it further back through control loops."""
         told, findings, sequence = explained.diagnosis, [], dict[str, Happening]()
+        is_alarm = any(o.name == told.name and (o.bad or o.good) for o in self.breaks.plant.outcomes)
         for rank, finding in enumerate(told.findings):
+            if is_alarm:
+                p_value = min(_ALARM_MARGIN * finding.p_value, 1.0)
+                verdict = finding.verdict if p_value < self.breaks.plant.false_alarm_rate else "suspect"
+                finding = finding.model_copy(update={"p_value": p_value, "verdict": verdict})
             if finding.onset and finding.node in self.breaks.panel.rows and (finding.verdict == "cause" or not rank):
                 breaks = self._from(finding.onset_low or finding.onset)
                 harm = outcome_move(breaks.panel, finding.path[-1], breaks.alpha)
@@ -107,10 +122,12 @@ class _Teller:
                 if finding.verdict == "cause":
                     sequence = _along(finding, lead, {**breaks.moves, **({harm.node: harm} if harm else {})}) | sequence
             findings.append(finding.model_copy(update={"holds": self._holds(finding.node)}))
-        roots = {finding.node for finding in findings}
+        order = sorted(range(len(findings)), key=lambda k: findings[k].verdict != "cause")
+        findings, roots = [findings[k] for k in order], {finding.node for finding in findings}
         cleared = tuple(item for item in told.cleared if item.node not in roots)
         more = {"findings": tuple(findings), "cleared": cleared, "delays": delays, "sequence": (*sequence.values(),)}
-        return replace(explained, diagnosis=told.model_copy(update=more))
+        exposed, without = (tuple(each[k] for k in order if each) for each in (explained.exposed, explained.without))
+        return replace(explained, diagnosis=told.model_copy(update=more), exposed=exposed, without=without)
 
     def _from(self, onset: datetime) -> Breaks:
         """With normal running up to a little before the onset; for an onset in the window, up to the window."""

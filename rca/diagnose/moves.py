@@ -11,7 +11,7 @@ from rca.model.arrays import Floats, Ints, Mask
 from rca.model.panel import Panel
 from rca.model.result import Pattern
 from rca.stats.linear import least_squares
-from rca.stats.surprise import LEAD_IN, LEAST_NORMAL, Memory, Surprise, earlier, surprise
+from rca.stats.surprise import LEAD_IN, LEAST_NORMAL, Memory, earlier, surprise
 
 _STIRRED = 0.2  # p-value; too weak to report, yet enough to have pushed a sharper sensor
 _TRAILS = (4, 16, 64)  # ticks whose average stands for a slow response
@@ -161,10 +161,12 @@ def _unexplained(panel: Panel, values: Floats, lags: dict[str, float]) -> Floats
     """Each half of normal running is predicted from the other, so that it fits no better than the window can."""
     if (fit := _regression(panel, values, lags)) is None:
         return None
-    first, second = (fit.weights(half) @ fit.features for half in np.array_split(fit.usual, 2))
-    ticks = np.arange(len(values))
-    predicted = np.where(ticks < fit.usual[len(fit.usual) // 2], second, first)
-    return np.asarray(values - np.where(ticks > fit.usual[-1], (first + second) / 2, predicted))
+    features = fit.features - fit.features[:, fit.usual].mean(axis=1, keepdims=True)
+    first, second = (fit.weights(half) @ features for half in np.array_split(fit.usual, 2))
+    middle, last = fit.usual[len(fit.usual) // 2], fit.usual[-1]
+    predicted = np.concatenate([second[:middle], first[middle:last], (first + second)[last:] / 2])
+    predicted[[middle, last]] = np.nan  # no lag may reach from one fit to another
+    return np.asarray(values - predicted)
 
 
 def _followed(panel: Panel, move: Move, lags: dict[str, float]) -> Move:

@@ -10,15 +10,19 @@ from rca.model.errors import DataError
 from rca.model.panel import Panel
 from rca.model.result import Candidate
 from rca.model.series import Readings
+from rca.model.table import Column
 from rca.segment.gaps import with_gaps
 from rca.segment.recordings import Pace, within
 from rca.segment.stops import spans, stopped
+from rca.stats.basis import terms
+from rca.stats.linear import least_squares
 
 Read = Callable[[Iterable[str]], Iterator[Readings]]
 """Each tag's readings, a few in memory at a time."""
 
 _MOST_TICKS = 60_000
 _MOST_CELLS = 12_000_000
+_AMPLE_TICKS = 20_000
 _WINDOW_TICKS = 400
 _SETTING = 20  # a number that changes this seldom, and holds for this many ticks, is a setting
 
@@ -54,6 +58,18 @@ def panel(
     return Panel(recordings, time[ran], period, stretch[ran], since, tuple(signals), values[:, ran], states, {}, {})
 
 
+def adjusted(ticks: Panel, given: Column) -> Panel:
+    """Less what a `given` tag, such as the grade, does in normal running. A label not seen there has no values."""
+    values, design = ticks.values.copy(), terms(given.values, bool(given.levels))
+    design = design - design[ticks.normal].mean(axis=0) if ticks.normal.any() else design
+    unseen = ~np.isin(given.codes, given.codes[ticks.normal]) & bool(given.levels)
+    for signal, row in zip(ticks.signals, values, strict=True):
+        if signal.node not in ticks.states and (usual := ticks.normal & ~np.isnan(row)).any() and design.shape[1]:
+            row -= design @ least_squares(design[usual], row[usual] - row[usual].mean())
+            row[unseen] = np.nan
+    return replace(ticks, values=values)
+
+
 def tick_means(log: Readings, time: Floats, period: float) -> Floats:
     """Each tick's mean over time; NaN where it is mostly gap."""
     known = ~np.isnan(log.value)
@@ -81,7 +97,7 @@ def _affordable(pace: Pace, since: float, ticks: int) -> tuple[Floats, float]:
     """Ticks grow longer to fit, but not so long that a short window is lost in a long history."""
     lengths, window = np.diff(pace.recordings)[:, 0], np.diff(np.maximum(pace.recordings, since)).sum()
     longest = max(window / _WINDOW_TICKS, pace.period)
-    period = pace.period * max(np.ceil(min(lengths.sum() / ticks, longest) / pace.period - 1e-9), 1)
+    period = pace.period * max(np.ceil(min(lengths.sum() / min(ticks, _AMPLE_TICKS), longest) / pace.period - 1e-9), 1)
     spare = np.clip(lengths.sum() - ticks * period - (np.cumsum(lengths) - lengths), 0, lengths)
     return (pace.recordings + np.outer(spare, [1, 0]))[spare < lengths], float(period)
 

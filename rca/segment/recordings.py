@@ -10,6 +10,7 @@ from rca.model.series import Readings
 from rca.segment.gaps import OUTAGE, sample
 
 _BINS = 2**20
+_FEW_VALUES = 10
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def pace(logs: Iterable[Readings], since: float, until: float) -> Pace | None:
     width = max(until - since, 1.0) / (_BINS - 1)
     first, last = np.full(_BINS, np.inf), np.full(_BINS, -np.inf)
     heard, repeated = np.zeros((2, _BINS), np.int32)
-    paces, tags = [], 0
+    paces, tags, polled = [], 0, 0
     for log in logs:
         inside = (log.time >= since) & (log.time <= until)
         time, repeats = log.time[inside], np.append(False, log.value[1:] == log.value[:-1])[: len(inside)][inside]
@@ -35,6 +36,8 @@ def pace(logs: Iterable[Readings], since: float, until: float) -> Pace | None:
             continue
         tags += 1
         paces += [(len(time), float(np.median(sample(np.diff(time)))))] if len(time) > 1 else []
+        if repeats.mean() > 0.5 or (not log.levels and len(np.unique(sample(log.value))) > _FEW_VALUES):
+            polled = max(polled, len(time))
         bins = ((time - since) / width).astype(np.intp)
         heads = np.flatnonzero(np.diff(bins, prepend=-1))
         at = bins[heads]
@@ -54,6 +57,8 @@ def pace(logs: Iterable[Readings], since: float, until: float) -> Pace | None:
     soon = np.searchsorted(first, first[after] + period / 2, "right")
     reports, repeats = (np.append(0, np.cumsum(counts[used])) for counts in (heard, repeated))
     after = after[(reports[soon] - reports[after] > max(tags / 2, 1)) | (repeats[soon] - repeats[after] > 1)]
+    if polled < most / 20 and len(pauses):
+        period = min(period, float(np.median(pauses)))  # in a log of changes, no one tag shows the pace
     starts, ends = first[np.append(0, after)], last[np.append(after - 1, -1)] + period
     return Pace(period, np.column_stack([starts, ends]))
 

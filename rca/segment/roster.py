@@ -15,6 +15,7 @@ from rca.model.series import Machine
 from rca.segment import tags
 from rca.segment.series import matching
 
+_MOST_TAGS = 32  # of one step, that are read together
 Named = TypeVar("Named", bound=Candidate)
 
 
@@ -33,9 +34,11 @@ class Roster:
 
 
 def roster(plant: Plant, steps: Sequence[str], known: pl.DataFrame) -> Roster:
-    """An outcome's tag is no signal, even where a step lists it: an alarm is never the cause of itself."""
+    """An outcome's tag is no signal, even where a step lists it: an alarm is never the cause of itself.
+    Nor is a `given` tag."""
     ambient, left_out = tags.ambient_tags(plant, known)
     reserved = {tag for outcome in plant.outcomes for tag in outcome_tags(plant, outcome, known).values()}
+    reserved |= {find_tag("given", name, known) for name in plant.given}
     machines, outcomes = [], tags.outcome_names(plant)
     for step in plant.steps:
         if step.name in steps:
@@ -43,8 +46,11 @@ def roster(plant: Plant, steps: Sequence[str], known: pl.DataFrame) -> Roster:
             left_out += [item for item in absent if not is_listed(item.name.removeprefix(f"{step.name}."), outcomes)]
             several = len(logged) > 1
             own = {f"{m.name}.{s}" if several else s: tag for m in logged for s, tag in m.tags.items()}
-            own = {signal: tag for signal, tag in own.items() if tag not in reserved}
-            machines.append(Machine(step.name, None if several else logged[0].name, own))
+            kept = [(signal, tag) for signal, tag in own.items() if tag not in reserved]
+            machines += [
+                Machine(step.name, None if several else logged[0].name, dict(kept[first : first + _MOST_TAGS]))
+                for first in range(0, max(len(kept), 1), _MOST_TAGS)
+            ]
     return Roster(tuple(machines), ambient, tuple(left_out))
 
 

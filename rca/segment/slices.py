@@ -7,28 +7,26 @@ from itertools import islice
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import polars as pl
 
 from rca.model.arrays import Floats, Ints
 from rca.model.errors import ConfigError, DataError
 from rca.model.panel import Panel
-from rca.model.plant import Display, Outcome, Plant
+from rca.model.plant import Display, Plant
 from rca.model.request import Request
 from rca.model.result import Delay
 from rca.model.series import Readings
-from rca.model.table import Column, Response, Stays, UnitTable
+from rca.model.table import Column, Stays, UnitTable
 from rca.segment.delays import delays
 from rca.segment.events import event_columns
 from rca.segment.frame import Frame, chosen, chosen_outcomes, epoch, oldest_wanted
-from rca.segment.panel import Read, changes, panel, tick_means
-from rca.segment.recordings import Pace, pace, within
-from rca.segment.responses import responses
+from rca.segment.panel import adjusted, panel
+from rca.segment.recordings import Pace, pace
 from rca.segment.roster import find_tag, for_each_machine, outcome_tags, roster
+from rca.segment.tag_outcomes import at_ticks, gathered, outcome_logs, rare_alarms, tag_response
 from rca.segment.windows import summarise
 from rca.stats.surprise import LEAST_NORMAL
 from rca.store import Store
 
-_FREQUENT = 20  # times that an alarm must fire to be counted
 _FEWEST_ROWS, _MOST_ROWS = 300, 6000
 _MEMORY = 0.1  # the correlation of the outcome that neighbouring slices may keep
 _ROWS_PER_RESULT = 4
@@ -63,13 +61,16 @@ def slices(plant: Plant, store: Store, request: Request) -> Slices:
     results = {outcome.name: outcome_tags(plant, outcome, known) for outcome in outcomes}
     heard = [*signals.values(), *(tag for tags in results.values() for tag in tags.values())]
     clock = _in_scope(pace(read(heard), oldest, newest), request)
-    logs = {o.name: _outcome_logs(o, results[o.name], read, clock, notes) for o in outcomes}
-    rare = {o.name: alarms for o in outcomes if (alarms := _rare_alarms(o, logs[o.name], request)) is not None}
+    logs = {o.name: outcome_logs(o, results[o.name], read, clock, notes) for o in outcomes}
+    rare = {o.name: alarms for o in outcomes if (alarms := rare_alarms(o, logs[o.name], request)) is not None}
     counted = [outcome for outcome in outcomes if outcome.name not in rare]
     since = _since(plant, request, clock, rare, notes if rare or not outcomes else [])
     running = plant.running and find_tag("running", plant.running, known)
     ticks = replace(panel(signals, read, clock, since, running, notes), alarms=rare)
-    per_tick = {o.name: [_at_ticks(o, log, ticks) for log in logs[o.name].values()] for o in counted}
+    givens = {name: next(read([find_tag("given", name, known)])) for name in plant.given}
+    for name, log in givens.items():
+        ticks = adjusted(ticks, _given(name, log, ticks.time, ticks.time + ticks.period))
+    per_tick = {o.name: [at_ticks(o, log, ticks) for log in logs[o.name].values()] for o in counted}
     ticks = replace(ticks, outcomes={name: np.fmax.reduce(values) for name, values in per_tick.items()})
 
     best_known = max(ticks.outcomes.values(), key=lambda values: np.count_nonzero(values == values), default=None)
@@ -83,7 +84,7 @@ def slices(plant: Plant, store: Store, request: Request) -> Slices:
     for step in plant.steps:
         lag = lags[step.name].seconds if lags else 0.0
         stays[step.name] = Stays((names.get(step.name),), np.zeros(len(start), np.int32), start - lag, end - lag)
-    given = [_given(n, next(read([find_tag("given", n, known)])), start, end) for n in plant.given]
+    given = [_given(name, log, start, end) for name, log in givens.items()]
     events = list(event_columns(store.events(), stays, start, plant.timezone)) if counted else []
     table = UnitTable(
         units=tuple(np.datetime_as_string((start * 1e3).round().astype("datetime64[ms]"), timezone="UTC").tolist()),
@@ -92,7 +93,7 @@ def slices(plant: Plant, store: Store, request: Request) -> Slices:
         batch=None,
         stays=stays,
         columns=(*given, *(column for column in events if isinstance(column, Column))),
-        responses=tuple(_response(o, [values[kept] for values in per_tick[o.name]], row[kept]) for o in counted),
+        responses=tuple(tag_response(o, [values[kept] for values in per_tick[o.name]], row[kept]) for o in counted),
         left_out=listed.left_out,
         notes=tuple(notes),
     )
@@ -123,35 +124,6 @@ def _in_scope(clock: Pace | None, request: Request) -> Pace:
     return replace(clock, recordings=parts[parts[:, 1] > parts[:, 0]])
 
 
-def _outcome_logs(
-    outcome: Outcome, tags: dict[str, str], read: Read, clock: Pace, notes: list[str]
-) -> dict[str, Readings]:
-    """Numbers as they were read; labels as changes between 1 for bad and 0 for good."""
-    logs = dict(zip(tags, read(tags.values()), strict=True))
-    if not outcome.bad and not outcome.good:
-        for log in logs.values():
-            responses(outcome, [pl.Series(outcome.name, log.levels)], notes) if log.levels else None
-        return logs
-    held = {node: np.unique(log.value[~np.isnan(log.value)]) for node, log in logs.items()}
-    labels = [logs[n].levels[int(v)] if logs[n].levels else f"{v:g}" for n, values in held.items() for v in values]
-    verdicts = responses(outcome, [pl.Series(labels, dtype=pl.String)], notes)[0].values
-    for node, verdict in zip(held, np.split(verdicts, np.cumsum([len(v) for v in held.values()])), strict=False):
-        bad = np.append(verdict, np.nan)[np.searchsorted(held[node], logs[node].value)]
-        # An alarm is off until it is heard from.
-        log = within(Readings(logs[node].time, bad), clock.recordings, clock.period)
-        logs[node] = changes(Readings(np.append(0, log.time), np.append(0, np.nan_to_num(log.value))))
-    return logs
-
-
-def _rare_alarms(outcome: Outcome, logs: dict[str, Readings], request: Request) -> dict[str, Readings] | None:
-    """None where the outcome can be counted: it is a number, or all its alarms of the window are frequent."""
-    if not outcome.bad and not outcome.good:
-        return None
-    rare = {node: log for node, log in logs.items() if np.count_nonzero(log.value) < _FREQUENT}
-    fired = any((log.time[log.value > 0] >= (epoch(request.since) or -np.inf)).any() for log in rare.values())
-    return rare if fired or len(rare) == len(logs) else None
-
-
 def _since(
     plant: Plant, request: Request, clock: Pace, rare: dict[str, dict[str, Readings]], notes: list[str]
 ) -> float:
@@ -165,27 +137,8 @@ def _since(
     normal = np.interp(min(fired), recordings.ravel(), recorded) / 2 if fired else recorded[-1] / 3
     since = float(np.interp(normal, recorded, recordings.ravel()))
     until = datetime.fromtimestamp(since, ZoneInfo(plant.timezone))
-    notes.append(f"The data until {until:%F %R} is taken as normal running. `--since` sets another time.")
+    notes.append(f"The data until at least {until:%F %R} is taken as normal running. `--since` sets another time.")
     return since
-
-
-def _at_ticks(outcome: Outcome, log: Readings, ticks: Panel) -> Floats:
-    """An alarm's share of each tick. A number counts only in the tick in which it was read."""
-    if outcome.bad or outcome.good:
-        closed = Readings(
-            np.append(log.time, max(log.time[-1], ticks.time[-1]) + ticks.period), np.append(log.value, 0)
-        )
-        return tick_means(closed, ticks.time, ticks.period).round(4)
-    if not outcome.count and np.count_nonzero(log.value[1:] == log.value[:-1]) > 0.75 * len(log.value):
-        log = changes(log)  # a lab value that the historian repeats until the next one
-    tick = np.searchsorted(ticks.time, log.time + 1e-3, "right") - 1
-    inside = (tick >= 0) & (log.time + 1e-3 < ticks.time[tick] + ticks.period)
-    return _gathered(log.value[inside], tick[inside], len(ticks.time), outcome.count)
-
-
-def _gathered(values: Floats, codes: Ints, size: int, summed: bool) -> Floats:
-    counts = np.bincount(codes, values == values, size)
-    return np.where(counts > 0, np.bincount(codes, np.nan_to_num(values), size), np.nan) / (summed or counts.clip(1))
 
 
 def _rows(ticks: Panel, since: float | None, delay: float) -> Ints:
@@ -208,19 +161,12 @@ def _slice_length(outcome: Floats) -> int:
     read = int(np.count_nonzero(outcome == outcome))
     longest, length = max(len(outcome) // _FEWEST_ROWS, 1), max(len(outcome) // max(read, 1) // _ROWS_PER_RESULT, 1)
     while length < longest:
-        means = _gathered(outcome, np.arange(len(outcome)) // length, 0, False)
+        means = gathered(outcome, np.arange(len(outcome)) // length, 0, False)
         means = means[means == means]
         if np.sum((means[2:] - means[:-2]) ** 2) <= (1 + _MEMORY) * np.sum(np.diff(means) ** 2):
             break
         length *= 2
     return min(length, longest)
-
-
-def _response(outcome: Outcome, tags: list[Floats], row: Ints) -> Response:
-    columns = [_gathered(values, row, 0, outcome.count) for values in tags]
-    if outcome.bad or outcome.good:
-        return Response(outcome.name, outcome.name, "measure", 100 * np.fmax.reduce(columns))
-    return responses(outcome, [pl.Series(outcome.name, values, nan_to_null=True) for values in columns], [])[0]
 
 
 def _given(name: str, log: Readings, start: Floats, end: Floats) -> Column:

@@ -20,6 +20,9 @@ _ORDER = 4
 LEAD_IN = _ORDER + 1  # ticks after a gap in which no onset can be placed
 _SHORTEST = 4
 _MOST_STRETCHES = 512
+_LENGTHS = 2  # in a row, each twice the last, must show a change
+_NOTABLE = 3.0  # t; anything less is not worth a p-value
+_DRIFT = 4.0  # a series with few degrees of freedom may be a random walk, which leaves its range
 _SPIKE = 4.0  # standard deviations; a single wild reading counts as no more
 
 
@@ -88,12 +91,15 @@ def surprise(values: Floats, normal: Mask, stretch: Ints, level: float) -> Surpr
         return None
     values = values.astype(np.float64)
     news = np.clip(Memory.of(values, normal, stretch).innovations(values, normal), -_SPIKE, _SPIKE)
-    last, before = earlier(values, 1, stretch), earlier(values, 2, stretch)
-    despiked = np.clip(values, np.minimum(last, before), np.maximum(last, before))
-    scans = [*_scans(despiked, normal, False), *_scans(news, normal, False), *_scans(np.sqrt(abs(news)), normal, True)]
+    recent = np.sort(np.column_stack([earlier(values, lag, stretch) for lag in range(LEAD_IN)]))
+    despiked = np.where(np.isnan(recent[:, -1]), np.nan, recent[:, LEAD_IN // 2])
+    channels = [_scans(despiked, normal, False), _scans(news, normal, False), _scans(np.sqrt(abs(news)), normal, True)]
+    scans = [scan for channel in channels for scan in channel]
+    # A burst that normal running happened not to show stands out at short lengths only. A fault lasts.
+    runs = [channel[k : k + _LENGTHS] for channel in channels for k in range(max(len(channel) - _LENGTHS, 0) + 1)]
     if not scans:
         return None
-    least = min(scan.p_values.min() for scan in scans)
+    least = min(max(scan.p_values.min() for scan in run) for run in runs if run)
     beyond = [(s, s.ends[s.p_values <= max(level / len(scans), least)]) for s in scans]
     beyond = [(scan, ends) for scan, ends in beyond if len(ends)]
     first, ends = min(beyond, key=lambda pair: (pair[0].ticks[pair[1][0] - 1], pair[0].length))
@@ -116,7 +122,18 @@ def _freedom(means: Floats) -> float:
     """Of their mean square, by Bartlett's formula."""
     recent = means[-4096:]
     covariances = np.fft.irfft(np.abs(np.fft.rfft(recent, 2 * len(recent))) ** 2)[: len(recent) // 4 + 1]
+    covariances = covariances[np.minimum.accumulate(covariances) > 0]  # beyond the first zero they are noise
     return max(float(len(means) / (2 * np.sum((covariances / covariances[0]) ** 2) - 1)) - 1, 2.0)
+
+
+def _tail(reference: Floats, free: float) -> tuple[float, float]:
+    """The scale and the degrees of freedom of a t distribution that covers the upper tail of these means."""
+    upper = reference[reference > 0] if reference.max() > 0 else reference
+    power = max(np.mean(upper**2), np.mean(reference**2))
+    kurtosis = np.mean(np.square(upper**2)) / np.mean(upper**2) ** 2 - 3
+    # Rare states and coarse sensors show as a worst stretch that is further out than the others would suggest.
+    worst = upper.max() / -ndtri(0.1 / len(reference))
+    return float(max(np.sqrt(power), worst) * (1 + _DRIFT / free)), min(free, 2 + 6 / max(kurtosis, 1e-3))
 
 
 def _scans(channel: Floats, normal: Mask, is_spread: bool) -> list[_Scan]:
@@ -130,11 +147,12 @@ def _scans(channel: Floats, normal: Mask, is_spread: bool) -> list[_Scan]:
     while length <= min(len(window), len(usual) // 8):
         if (reference := _means(usual, length)[1])[-4096:].std() > 1e-9 * usual.std() > 0:
             free = _freedom(reference)
-            # Heavy tails show as a worst normal stretch that is further out than the others would suggest.
-            worst = np.abs(reference).max() / -ndtri(0.1 / len(reference))
-            scale = float(max(np.sqrt(np.mean(reference**2)), worst) * np.sqrt(1 + 2 / free))
             ends, means = _means(window, length)
-            p_values = 2 * stdtr(free, -np.abs(means) / scale) * len(ends)
+            (low, low_free), (high, high_free) = (_tail(side * reference, free) for side in (-1, 1))
+            t = np.abs(means) / np.where(means > 0, high, low)
+            far, p_values = t >= min(t.max(), _NOTABLE), np.full(len(t), np.inf)
+            p_values[far] = 2 * stdtr(np.where(means > 0, high_free, low_free)[far], -t[far]) * len(ends)
+            scale = max(low, high)
             scans.append(_Scan(ticks, window, is_spread, length, ends, means, scale, p_values))
         length *= 2
     return scans
@@ -147,7 +165,7 @@ def _onset(scan: _Scan, end: int) -> tuple[int, int]:
     start = int(np.argmax(evidence))
     earliest = int(np.argmax(evidence >= evidence[start] - CHANGE_POINT_DROP / 2))
     # A change that builds up slowly began before it could be seen.
-    return int(scan.ticks[start]), int(scan.ticks[max(min(earliest, 2 * start - end), 0)])
+    return int(scan.ticks[start]), int(scan.ticks[max(min(earliest, 5 * start - 4 * end), 0)])
 
 
 def _kind(deviations: Floats, only_spread: bool) -> Literal["shift", "ramp", "spread"]:
