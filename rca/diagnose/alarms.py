@@ -46,6 +46,10 @@ def firings(alarms: Mapping[str, Readings], panel: Panel) -> list[Firing]:
     return sorted(found, key=lambda firing: (firing.time, firing.node))
 
 
+def serious(fired: Sequence[Firing]) -> list[Firing]:
+    return [firing for firing in fired if not firing.usual] or list(fired)
+
+
 def triggers(
     fired: Sequence[Firing], leads: Sequence[Lead], declared: "nx.DiGraph[str]", slack: float, alpha: float
 ) -> list[Lead]:
@@ -53,21 +57,21 @@ def triggers(
 
     A lead's p-value is the chance that something so odd would fall so shortly before an alarm.
     """
-    serious = [firing for firing in fired if not firing.usual] or list(fired)
+    wanted = serious(fired)
     roots, others = list[Lead](), list[tuple[_Doubts, Lead]]()
-    for firing in serious:
+    for firing in wanted:
         allowed, taken = _ancestors(declared, firing.node), {root.node for root in roots}
         # Only a declared cause may be stamped a little after its alarm.
         ahead = [lead for lead in leads if lead.earliest <= firing.time + slack * (lead.node in (allowed or ()))]
         ahead = [_before(lead, firing, slack) for lead in ahead]
-        scored = [(_doubts(lead, firing, serious, slack, allowed), lead) for lead in ahead if lead.node not in taken]
+        scored = [(_doubts(lead, firing, wanted, slack, allowed), lead) for lead in ahead if lead.node not in taken]
         if not scored:
             continue
         least = min(doubts for doubts, _ in scored)
         best = sorted((lead for doubts, lead in scored if doubts == least), key=lambda lead: (lead.p_value, lead.node))
         # What came first may have set off the rest, if chance would not have put it so near.
         root = min(best[: 1 if least.far else None], key=lambda lead: lead.onset)
-        p_value = (best[0] if allowed else root).p_value * len(serious)
+        p_value = (best[0] if allowed else root).p_value * len(wanted)
         if least.far and root.size:
             p_value = min(lead.p_value for lead in leads if lead.node == root.node)  # a slow drift is early by nature
         twins = [lead.node for lead in best if lead.node != root.node and lead.onset - root.onset <= slack]

@@ -14,7 +14,7 @@ import networkx as nx
 import numpy as np
 
 from rca.diagnose import diagnosis
-from rca.diagnose.alarms import Firing, firings
+from rca.diagnose.alarms import Firing, firings, serious
 from rca.diagnose.breaks import Breaks
 from rca.diagnose.leads import Lead
 from rca.diagnose.mechanisms import Recut
@@ -126,7 +126,8 @@ class _Teller:
         findings, roots = [findings[k] for k in order], {finding.node for finding in findings}
         cleared = tuple(item for item in told.cleared if item.node not in roots)
         more = {"findings": tuple(findings), "cleared": cleared, "delays": delays, "sequence": (*sequence.values(),)}
-        exposed, without = (tuple(each[k] for k in order if each) for each in (explained.exposed, explained.without))
+        exposed = tuple(explained.exposed[k] for k in order)
+        without = explained.without and tuple(explained.without[k] for k in order)
         return replace(explained, diagnosis=told.model_copy(update=more), exposed=exposed, without=without)
 
     def _from(self, onset: datetime) -> Breaks:
@@ -162,7 +163,9 @@ class _Teller:
             Happening(node=node, role="symptom", onset=_time(moves[node].onset), what=moves[node].what, follows=cause)
             for node, cause in symptoms.items()
         ]
-        sequence += [Happening(node=one.node, role="outcome", onset=_time(one.time), what="fired") for one in fired]
+        sequence += [
+            Happening(node=one.node, role="outcome", onset=_time(one.time), what="fired") for one in serious(fired)
+        ]
         cleared = [
             Cleared(**dict(self._candidate(node)), reason="symptom", because_of=cause, crude_z=moves[node].z)
             for node, cause in symptoms.items()

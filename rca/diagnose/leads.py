@@ -58,7 +58,8 @@ def from_oddity(oddity: Oddity, panel: Panel) -> Lead:
 def from_moves(moves: Mapping[str, Move], links: "nx.DiGraph[str]", watched: float, alpha: float) -> list[Lead]:
     """The signals that follow no other, the largest surprise first. Early surprise counts for more than late.
 
-    Signals that account for each other, or form a loop, are one lead: it is named after the one that shows it most.
+    Signals that account for each other, or form a loop, are one lead: it is named after the one that shows it most,
+    of those that showed it early.
     """
     follows: nx.DiGraph[str] = nx.DiGraph()
     follows.add_nodes_from(moves)
@@ -69,15 +70,17 @@ def from_moves(moves: Mapping[str, Move], links: "nx.DiGraph[str]", watched: flo
     groups, leads = nx.condensation(follows), []
     for group in groups:
         if not groups.in_degree(group):
-            members = groups.nodes[group]["members"]
-            node, *twins = sorted(members, key=lambda name: (-round(sizes[name], 3), name))
+            members = [moves[name] for name in sorted(groups.nodes[group]["members"])]
+            first = min(members, key=lambda member: (member.latest, member.onset))
+            early = [member.node for member in members if member.onset <= first.latest]
+            node, *twins = sorted(early, key=lambda name: -round(sizes[name], 3))
             move, symptoms = moves[node], tuple((b, a) for a, b in nx.bfs_edges(follows, node, sort_neighbors=sorted))
             reached = [moves[name] for name in (node, *(name for name, _ in symptoms))]
-            first = min((m for m in reached if m.node in members), key=lambda m: m.latest)
             when = first.onset, first.earliest, first.latest, move.ended
             lead = Lead(node, move.what, move.pattern, min(m.p_value for m in reached), 1 / watched, *when)
-            size = max(sizes[m.node] for m in reached)
-            leads.append(replace(lead, size=size, twins=tuple(twins), symptoms=symptoms, telling=first.witnessed))
+            leads.append(
+                replace(lead, size=sizes[node], twins=tuple(twins), symptoms=symptoms, telling=first.witnessed)
+            )
     # What only probably follows stays on the list, but can be no cause.
     for node in {node for lead in leads for node, _ in lead.symptoms if node not in lead.twins}:
         if not (move := moves[node]).cleared and move.p_value < alpha:

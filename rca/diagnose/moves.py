@@ -18,7 +18,7 @@ _TRAILS = (4, 16, 64)  # ticks whose average stands for a slow response
 _MOST_PARENTS = 6
 _GAIN = 3.0  # noise in a cause's sensor makes its fitted effect too small, by up to this factor
 _OWN_SHARE = 0.3
-_EARLY_NOISE = 4.0
+_EARLY_NOISE = 3.0
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,10 @@ def moves(panel: Panel, nodes: Iterable[str], links: "nx.DiGraph[str]", alpha: f
         pushed_by = [c for c in lags if c in stirred and (own is None or stirred[c].earliest <= own.latest)]
         if own and pushed_by:
             pushed_by = sorted(pushed_by, key=lambda cause: -stirred[cause].news.sum())[:_MOST_PARENTS]
-            result[node] = _followed(panel, own, {cause: lags[cause] for cause in pushed_by})
+            # What is seen to move later has its turn only if nothing moved in time: a noisy cause is seen late.
+            pushed_by = [cause for cause in pushed_by if stirred[cause].onset <= own.latest] or pushed_by
+            late = {cause for cause in pushed_by if stirred[cause].onset > own.onset}
+            result[node] = _followed(panel, own, {cause: lags[cause] for cause in pushed_by}, late)
         elif not pushed_by and not (own and own.p_value < alpha):
             # A signal may keep to its usual range and yet stop answering to its causes.
             direct = dict([(c, lag) for c, lag in lags.items() if links.has_edge(c, node)][:_MOST_PARENTS])
@@ -169,7 +172,7 @@ def _unexplained(panel: Panel, values: Floats, lags: dict[str, float]) -> Floats
     return np.asarray(values - predicted)
 
 
-def _followed(panel: Panel, move: Move, lags: dict[str, float]) -> Move:
+def _followed(panel: Panel, move: Move, lags: dict[str, float], late: set[str]) -> Move:
     """Adds the causes that account for most of the signal's surprise, both at its onset and throughout."""
     if (fit := _regression(panel, panel.values[panel.rows[move.node]], lags)) is None:
         return move
@@ -179,18 +182,25 @@ def _followed(panel: Panel, move: Move, lags: dict[str, float]) -> Move:
     for k in [*range(len(lags))] * 8:
         gains[k] = np.clip(gains[k] + (seen - gains @ pushes) @ pushes[k] / (pushes[k] @ pushes[k] + 1e-12), 0, _GAIN)
 
-    def accounted(gains: Floats, span: Floats, margin: float) -> bool:
+    def accounted(gains: Floats, span: Floats, usual: Floats, margin: float) -> bool:
         """`margin` is what the rest may have by chance, in multiples of its normal variance."""
         left, calm = (np.mean((part[0] - gains @ part[1:]) ** 2) for part in (span, usual))
         return bool(left - margin * calm <= _OWN_SHARE * (np.mean(span[0] ** 2) - np.mean(usual[0] ** 2)))
 
-    times = np.tile(panel.time[fit.now], 2)
-    early = now[:, (times >= move.onset) & (times < move.latest)]
-    if not accounted(gains, now, 1) or (early.size and not accounted(gains, early, _EARLY_NOISE)):
+    times = panel.time[fit.now]
+    early = series[:, fit.now[(times >= move.onset - panel.period) & (times < move.latest)]]
+    # What moves later cannot lend its larger gain to the onset.
+    at_onset = np.where([cause in late for cause in lags], np.minimum(gains, 1), gains)
+    if not accounted(gains, now, usual, 1):
+        return move
+    if early.size and not accounted(at_onset, early, series[:, fit.usual], _EARLY_NOISE):
         return move
     shares = gains * (pushes @ seen / len(seen) - usual[1:] @ usual[0] / usual.shape[1])
     follows = [list(lags)[k] for k in np.argsort(-shares, kind="stable") if shares[k] > _OWN_SHARE * max(*shares, 0)]
-    return replace(move, follows=tuple(follows), cleared=accounted(np.ones(len(lags)), now, 1))
+    cleared = accounted(np.ones(len(lags)), now, usual, 1)
+    if not cleared and move.pattern != "ramp" and late.issuperset(follows):
+        return move  # it moved suddenly, and before all that might explain it
+    return replace(move, follows=tuple(follows), cleared=cleared)
 
 
 def _two_scales(series: Floats) -> Floats:

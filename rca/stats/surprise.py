@@ -92,7 +92,7 @@ def surprise(values: Floats, normal: Mask, stretch: Ints, level: float) -> Surpr
     values = values.astype(np.float64)
     news = np.clip(Memory.of(values, normal, stretch).innovations(values, normal), -_SPIKE, _SPIKE)
     recent = np.sort(np.column_stack([earlier(values, lag, stretch) for lag in range(LEAD_IN)]))
-    despiked = np.where(np.isnan(recent[:, -1]), np.nan, recent[:, LEAD_IN // 2])
+    despiked = np.roll(np.where(np.isnan(recent[:, -1]), np.nan, recent[:, LEAD_IN // 2]), -(LEAD_IN // 2))
     channels = [_scans(despiked, normal, False), _scans(news, normal, False), _scans(np.sqrt(abs(news)), normal, True)]
     scans = [scan for channel in channels for scan in channel]
     # A burst that normal running happened not to show stands out at short lengths only. A fault lasts.

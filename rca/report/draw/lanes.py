@@ -54,7 +54,7 @@ def _draw(plot: Plot, strip: Strip, middle: float) -> None:
     if lane.normal:
         top, bottom = y(lane.normal[1]), y(lane.normal[0])
         plot.behind.append(svg.box(plot.left, top, plot.right - plot.left, bottom - top, svg.GREEN_WASH))
-    plot.parts.append(svg.label(0, middle - half - 14, strip.title, "start", colour, bold=True, room=plot.width))
+    plot.parts.append(svg.label(0, middle - half - 17, strip.title, "start", colour, bold=True, room=plot.width))
     plot.parts.append(svg.line(zip(map(plot.x, lane.x), map(y, lane.value), strict=True), colour, 1.3))
     for value in dict.fromkeys((low, high)):
         text = lane.states[int(value)] if lane.states else number(value)

@@ -75,7 +75,7 @@ def remedy(words: Words, finding: Finding, evidence: FindingEvidence) -> str:
     if finding.ended:
         return f"It has ended. Find out what happened to {subject}, so that it does not return.{clue}"
     if finding.avoidable is None:
-        return f"Find out what happened to {subject}: none of the logged signals accounts for it.{clue}"
+        return f"Find out what happened to {subject}: the disturbance first shows there.{clue}"
     if finding.factor == "machine" and finding.only_with:
         return (
             f"Do not combine {subject} with {words.subject(finding.only_with)} until you know why it does harm.{clue}"
