@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `rca --help` is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -15,6 +16,21 @@ app = typer.Typer(
 )
 for module in (analysis, data, questions, operations):
     app.add_typer(module.commands)
+
+
+def show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"rca {version('shopfloor-rca')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

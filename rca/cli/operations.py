@@ -121,6 +121,8 @@ def sql(
     plant = rca.config.load(config)
     if not plant.store.exists():
         raise RcaError(f"There is no store at {plant.store} yet. Load the exports with `rca ingest`.")
+    if out:
+        export.require_free(plant, out)
     on_screen = out is None and sys.stdout.isatty()
     as_text = out is None or export.format_of(out) == ".csv"
     with TemporaryDirectory(prefix="rca-sql-") as folder:
@@ -161,7 +163,7 @@ def export(
 
     plant = rca.config.load(config)
     request = Request.of(plant.timezone, since, until, outcome, step, labels(where))
-    export.format_of(out)
+    export.require_free(plant, out)
     with progress_shown() as progress:
         pipeline.ingest(plant, progress)
         frame = export.unit_frame(pipeline.survey(plant, request, progress)[1], plant.timezone)

@@ -78,6 +78,8 @@ def _source(source: Source) -> Faults:
         yield from _zone(source.timezone)
     if source.separator is not None and len(source.separator.replace("tab", "\t").encode()) != 1:
         yield ("separator",), "write one character, such as ';', or the word tab."
+    if source.stale_after is not None and source.stale_after <= timedelta(0):
+        yield ("stale_after",), "this must be longer than zero."
     if source.header_row is not None and source.header_row < 1:
         yield ("header_row",), "rows count from 1."
     try:
@@ -133,6 +135,10 @@ def _outcomes(plant: Plant) -> Faults:
             yield ("outcomes", index, "limits"), "write [low, high], with low below high; one of them may be null."
         if is_listed(outcome.name, plant.given):
             yield ("given",), f"'{outcome.name}' is an outcome, so it cannot be given."
+        columns = {fold(name) for name in outcome.any_of or (outcome.name,)}
+        for at, step in enumerate(plant.steps):
+            if own := [name for name in step.factors if fold(name) in columns]:
+                yield ("steps", at, "factors"), f"'{own[0]}' is an outcome, so it would be named as its own cause."
 
 
 def _step_of(plant: Plant, node: str) -> str | None:

@@ -26,7 +26,7 @@ class Document:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise ConfigError(
                 f"{path}, line {line}: this is not valid YAML ({error.problem}). Indent with spaces, and put "
-                "single quotes round text that starts with * or {, or holds a colon or a backslash."
+                "single quotes round text that starts with * or {, or holds a colon, a bracket or a backslash."
             ) from None
         except (yaml.YAMLError, RecursionError):
             raise ConfigError(f"{path}: this is not a config. `rca init FILE...` drafts one from exports.") from None

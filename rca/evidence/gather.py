@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from rca.evidence import counts, curves
+from rca.evidence import counts, curves, scales
 from rca.evidence.control import control_chart
 from rca.evidence.events import marked, near_onset
 from rca.evidence.ishikawa import ishikawa
@@ -91,6 +91,7 @@ class _Run:
             ),
             given=self.plant.given,
             spreads=self.spreads([finding for diagnosis in outcomes for finding in diagnosis.findings]),
+            event_ages=scales.event_ages(table),
             batches=table.batch is not None,
             traced=self.plant.kind == "traced",
             slice_seconds=float(np.median(stays.end - stays.start)) if self.panel else None,
@@ -99,10 +100,7 @@ class _Run:
 
     def spreads(self, findings: Sequence[Finding]) -> dict[str, float]:
         named = {candidate.node: candidate for finding in findings for candidate in (finding, *finding.twins)}
-        columns = {node: column_of(self.table, candidate) for node, candidate in named.items()}
-        data = {node: column.data for node, column in columns.items() if column and not column.levels}
-        data |= {response.name: response.values for response in self.table.responses if response.kind == "measure"}
-        return {node: float(np.nanstd(x, dtype=np.float64)) for node, x in data.items() if np.isfinite(x).any()}
+        return scales.spreads(self.table, filter(None, (column_of(self.table, each) for each in named.values())))
 
     def outcome(self, diagnosis: Diagnosis, exposures: Sequence[Mask]) -> OutcomeEvidence:
         table = self.table

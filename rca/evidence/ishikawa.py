@@ -18,6 +18,13 @@ BY_WORD = {
     "Measurement": {"gauge", "gage", "tester", "inspector", "probe", "calibration"},
     "Machine": {"tool", "die", "mould", "mold", "cavity", "nozzle", "fixture", "spindle", "chamber", "sensor"},
 }
+# German joins its words, so these count anywhere in a name.
+BY_PART = {
+    "People": ("werker", "bediener", "mitarbeiter"),
+    "Material": ("material", "charge", "lieferant"),
+    "Measurement": ("prüf", "messmittel"),
+    "Machine": ("werkzeug", "kavität", "düse"),
+}
 MOST_NAMED = 3  # of one mark, on one branch
 
 
@@ -59,7 +66,9 @@ def _home(candidate: Candidate, origin: str) -> str:
     if origin in BY_ORIGIN:
         return BY_ORIGIN[origin]
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", candidate.factor)}
-    return next((branch for branch, known in BY_WORD.items() if words & known), "Method")
+    by_word = [branch for branch, known in BY_WORD.items() if words & known]
+    by_part = [branch for branch, parts in BY_PART.items() if any(part in candidate.factor.lower() for part in parts)]
+    return [*by_word, *by_part, "Method"][0]
 
 
 def _branch(name: str, items: list[tuple[Mark, Candidate, str]]) -> Branch:

@@ -13,7 +13,7 @@ from rca.ingest.load import ingest
 from rca.ingest.loader import Progress
 from rca.ingest.outline import Outline, outline
 from rca.ingest.paths import matching
-from rca.ingest.profile import Guess, guess
+from rca.ingest.profile import Guess, guess, match_serials
 from rca.model.errors import DataError
 from rca.model.plant import Plant
 from rca.model.source import Source
@@ -35,6 +35,7 @@ def draft(exports: Sequence[Path], config: Path, progress: Progress) -> str:
             found = guess(path)
             first, paths = groups.setdefault(found.header, (found, []))
             first.settings, first.doubts = found.settings | first.settings, found.doubts | first.doubts
+            first.labels = found.labels
             paths.append(path)
         lookups = [
             str(path) for found, paths in groups.values() if found.settings["kind"] not in _ORDER for path in paths
@@ -45,6 +46,7 @@ def draft(exports: Sequence[Path], config: Path, progress: Progress) -> str:
         )
         if not any(found.settings["kind"] in ("units", "readings") for found, _ in sources):
             raise DataError("none of these files holds results or readings. Add the inspection or historian export.")
+        match_serials([found for found, _ in sources])
         plant = plant.model_copy(update={"sources": tuple(_source(*group, lookups) for group in sources)})
         ingest(plant, progress)
         described = outline(plant, Store(plant.store))
@@ -67,6 +69,7 @@ def _files(plant: Plant, exports: Sequence[Path]) -> list[Path]:
                 p
                 for p in found
                 if not any(part.startswith((".", "~$")) or part == "reports" for part in p.relative_to(export).parts)
+                and not (p.stem in ("report", "containment") and p.with_name("findings.json").exists())
             ]
         else:
             found = matching(plant, [str(export)])

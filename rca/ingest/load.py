@@ -1,7 +1,7 @@
 """Brings the store up to date with a plant's sources."""
 
 from rca.ingest.loader import Loader, Progress
-from rca.ingest.names import config_names, require_columns, splitter
+from rca.ingest.names import config_names, require_columns, require_steps, splitter
 from rca.ingest.pending import changed_files, misfiled
 from rca.model.plant import Plant
 from rca.store import Store
@@ -31,3 +31,4 @@ def ingest(plant: Plant, progress: Progress = lambda _: None, rebuild: bool = Fa
                     progress(f"Setting aside the rows of {entry.source} that were loaded under an earlier config")
             writer.finish(names, split)
     require_columns(plant, store)
+    require_steps(plant, store)

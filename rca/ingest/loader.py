@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TypeAlias
 
 from rca.ingest.files import Rows, explained, open_rows
@@ -32,7 +33,7 @@ class Loader:
                 return
         else:
             entry = self.writer.begin(file.source.kind, file.name, file.settings, file.stamp)
-        entry.digest = digest
+        entry.digest, entry.loaded_at = digest, datetime.now(UTC)
         with open_rows(file.path, file.source, file.name, resume) as rows:
             self._read(file.source, entry, rows)
         entry.can_grow &= rows.is_plain_text and not file.source.shutdown_tags and stamp_of(file.path) == file.stamp

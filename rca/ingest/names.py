@@ -114,3 +114,22 @@ def require_columns(plant: Plant, store: Store) -> None:
             continue  # an alarm that never went off may never have been logged
         choices = [*columns, *tags["tag"]] if place[0] == "outcomes" or not columns else columns
         raise ConfigError(f"{where(plant, *place)}: no source has a column '{name}'. {did_you_mean(name, choices)}")
+
+
+def require_steps(plant: Plant, store: Store) -> None:
+    """Raises for a step that the route seems to know by another name: all its causes would go unseen."""
+    if plant.kind != "traced":
+        return
+    logged, listed = _by_fold(store.steps()), _by_fold(step.name for step in plant.steps)
+    if not (unlisted := [name for folded, name in logged.items() if folded not in listed]):
+        return
+    for index, step in enumerate(plant.steps):
+        # A step that lives in the units' columns, such as a tester, needs no route.
+        in_units = step.machine or not (
+            step.machines or step.signals or any(is_listed(name, step.factors) for name in store.columns("route"))
+        )
+        if fold(step.name) not in logged and not in_units:
+            raise ConfigError(
+                f"{where(plant, 'steps', index, 'name')}: the route has no step '{step.name}'. "
+                f"{did_you_mean(step.name, unlisted)}"
+            )

@@ -18,7 +18,7 @@ _GOOD = {"ok", "pass", "passed", "good", "p", "io", "i.o.", "gut", "accept", "ac
 _BAD = {"nok", "ng", "fail", "failed", "bad", "f", "nio", "n.i.o.", "scrap", "reject", "rejected", "defect"}
 _RESULT = "result outcome verdict ergebnis defect fail scrap reject pass status quality ok"
 _GIVEN = "product variant model sku article artikel style family recipe type size"
-_AFTERMATH = "defect fail failure reason comment note remark disposition error"
+_AFTERMATH = "defect fail failure reason comment note remark disposition error fehler bemerkung kommentar"
 
 
 @dataclass

@@ -12,7 +12,17 @@ from rca.model.source import Source
 from rca.store.writer import Entry, Ledger
 
 # Each load notes the date order and decimal mark that it used, so naming them later reloads only what differs.
-_APART = {"files", "tag_names", "timezone", "password_env", "lookback", "columns", "date_order", "decimal"}
+_APART = {
+    "files",
+    "tag_names",
+    "timezone",
+    "password_env",
+    "lookback",
+    "stale_after",
+    "columns",
+    "date_order",
+    "decimal",
+}
 
 
 @dataclass(frozen=True)
@@ -72,11 +82,13 @@ def _no_match(plant: Plant, pattern: str) -> str:
     return f"no file matches '{name}'. {did_you_mean(Path(pattern).name, (path.name for path in folder.iterdir()))}"
 
 
+def loads_of(plant: Plant, source: Source, known: Ledger) -> list[Entry]:
+    is_named = name_test(plant, source.files)
+    own = loaded_as(source, settings_of(plant, source), known.entries)
+    return [entry for entry in own if source.url or is_named(entry.source)]
+
+
 def misfiled(plant: Plant, known: Ledger) -> list[Entry]:
     """Loads in use that the config no longer describes, and loads set aside that it describes again."""
-    wanted: set[int] = set()
-    for source in plant.sources:
-        is_named = name_test(plant, source.files)
-        own = loaded_as(source, settings_of(plant, source), known.entries)
-        wanted.update(entry.id for entry in own if source.url or is_named(entry.source))
+    wanted = {entry.id for source in plant.sources for entry in loads_of(plant, source, known)}
     return [entry for entry in known.entries if entry.active != (entry.id in wanted)]

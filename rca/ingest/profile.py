@@ -18,9 +18,10 @@ from rca.model.names import fold
 from rca.model.source import Source
 
 SAMPLE_CELLS = 500_000
+MOST_KEYS = 20  # a serial is among a table's first columns
 # The usual words for each role, the more telling ones first.
 _HINTS = {
-    "unit": "serial sn barcode dmc unit sfc seriennummer wafer piece teil part item id",
+    "unit": "serial sn barcode dmc unit sfc serien wafer piece teil part item id",
     "step": "step operation process stage op arbeitsgang schritt station",
     "machine": "machine equipment eqp resource maschine anlage tool asset workcenter station",
     "start": "start in begin entry beginn from",
@@ -44,6 +45,7 @@ class Guess:
     header: tuple[str, ...]
     settings: dict[str, Any]
     doubts: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, set[str]] = field(default_factory=dict)  # of the columns that could hold serials
 
 
 def hinted(hints: str, names: list[str]) -> list[str]:
@@ -79,7 +81,21 @@ def guess(path: Path) -> Guess:
             return found
     kind, columns = _roles(rows, times, numbers, found.doubts)
     found.settings = {"kind": kind, "columns": {r: c for r, c in columns.items() if r != c}} | found.settings
+    if kind in ("route", "units"):
+        keys = [columns["unit"]] if kind == "route" else [name for name in names if name not in times][:MOST_KEYS]
+        found.labels = {name: set(map(fold, as_text(rows[name]).drop_nulls().unique())) for name in keys}
     return found
+
+
+def match_serials(guesses: list[Guess]) -> None:
+    """The results' serial is the column that holds the route's, whatever it is called."""
+    routes = (found for found in guesses if found.settings["kind"] == "route")
+    serials = {serial for found in routes for labels in found.labels.values() for serial in labels}
+    for found in (found for found in guesses if found.settings["kind"] == "units" and found.labels):
+        columns, shared = found.settings["columns"], {name: len(own & serials) for name, own in found.labels.items()}
+        best = max(shared, key=shared.__getitem__)
+        if shared[best] > max(2 * shared.get(columns.get("unit", "unit"), 0), len(found.labels[best]) / 10):
+            found.settings["columns"] = {role: name for role, name in columns.items() if name != best} | {"unit": best}
 
 
 def _is_time(values: pl.Series, found: Guess) -> bool:

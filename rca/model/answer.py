@@ -90,6 +90,7 @@ class EffectAnswer(Interval):
     groups: tuple[Part, ...] = ()
     curve: tuple[Dose, ...] = ()
     mediation: Mediation | None = None
+    named: Finding | None = None  # the report's finding on this cause, where the estimate alone would seem to clear it
     notes: tuple[str, ...] = ()
 
 

@@ -235,4 +235,5 @@ class Scope(Record):
     traced: bool = False
     slice_seconds: float | None = None  # where the units are slices of time
     spreads: dict[str, float] = {}  # standard deviation by node, which decides how many digits a value needs
+    event_ages: tuple[str, ...] = ()  # the nodes that hold the seconds since an event
     false_alarm_rate: float = 0.01

@@ -45,6 +45,7 @@ class Source(Record):
     ends: tuple[str, ...] = ()
     timezone: str | None = None
     clock_offset: timedelta = timedelta(0)  # added to every time
+    stale_after: timedelta | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     time_format: str | None = None
     time_unit: Literal["s", "ms", "us", "ns", "days", "microdays"] | None = None

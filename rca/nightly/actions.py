@@ -26,6 +26,8 @@ def record(plant: Plant, number: int, kind: Literal["fix", "dismiss", "undo"], a
         raise RcaError(
             f"Finding {number} began at {onset:%Y-%m-%d %H:%M %Z} at the earliest, after that. Check --date."
         )
+    if kind == "fix" and (span := Store(plant.store).span()) and at.timestamp() < span[0]:
+        raise RcaError(f"{at:%Y-%m-%d} is before all of the plant's data. Check --date.")
     runs.keep_action(Store(plant.store), Action(finding=number, opened=tracked.opened, kind=kind, at=at, note=note))
     index.write(plant, remembered(plant))
     return tracked

@@ -82,7 +82,7 @@ def night_rows(plant: Plant, memory: Memory) -> list[tuple[str, ...]]:
 
 
 def _level(level: Level) -> str:
-    return percent(level.value) if level.is_rate else number(level.value)
+    return percent(level.value) if level.is_rate else number(level.value, 6)
 
 
 def _address(night: Night) -> str:

@@ -19,9 +19,9 @@ from rca.model.request import Request
 from rca.model.run import RunResult
 from rca.model.table import UnitTable
 from rca.nightly import fixes, index, notices, states, window
+from rca.nightly.arrivals import arrivals, staleness
 from rca.report.words import headline
 from rca.store import Store, runs
-from rca.store.runs_clock import arrivals
 
 # One mistyped year must not drag the window away, or hide that the exports have stopped.
 CLOCK_SLACK = timedelta(days=1)
@@ -64,17 +64,20 @@ def turn(plant: Plant) -> Iterator[None]:
 def plan(plant: Plant, now: datetime) -> Plan:
     store = Store(plant.store)
     memory = runs.recall(store)
-    found = arrivals(store, {source.kind for source in plant.sources}, now + CLOCK_SLACK)
-    if not found.newest:
+    found = list(arrivals(plant, now + CLOCK_SLACK))
+    if not found:
         raise DataError(f"{plant.store} holds no data from before {now:%Y-%m-%d}. Check the sources, and the clock.")
-    end = found.newest.get("units") or max(found.newest.values())
+    timed = [one for one in found if one.oldest]
+    oldest = min((one.oldest for one in timed if one.oldest), default=None)
+    end = max(one.newest for one in [one for one in timed if one.source.kind == "units"] or timed or found)
     last = memory.nights[-1] if memory.nights else None
     if last and last.end == end and last.config_hash == fingerprint(plant):
         request = last.request
     else:
-        request = window.request_for(plant, memory, found.oldest, end) if found.oldest else Request()
-    request = request.model_copy(update={"until": end + timedelta(seconds=1) if found.has_future else None})
-    return Plan(plant, now, end, request, window.staleness(plant, found.newest, now))
+        request = window.request_for(plant, memory, oldest, end) if oldest else Request()
+    has_future = any(one.has_future for one in found)
+    request = request.model_copy(update={"until": end + timedelta(seconds=1) if has_future else None})
+    return Plan(plant, now, end, request, staleness(plant, found, now))
 
 
 def finish(plan: Plan, result: RunResult, table: UnitTable) -> tuple[RunResult, Path]:

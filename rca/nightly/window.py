@@ -1,14 +1,10 @@
 """What a night explains, and against which baseline."""
 
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 
-from rca.model.history import Stale
 from rca.model.memory import Memory
 from rca.model.plant import Plant
 from rca.model.request import Request
-from rca.report.numbers import duration
-from rca.report.words import listed
 
 DEFAULT_WINDOW = timedelta(days=7)
 
@@ -43,14 +39,3 @@ def request_for(plant: Plant, memory: Memory, oldest: datetime, end: datetime) -
         return Request(since=since, normal_since=kept_since, normal_until=until)
     ends = [t.ended for t in departures if t.ended and t not in holding]
     return Request(since=since, normal_since=max(filter(None, [normal_since, *ends]), default=None))
-
-
-def staleness(plant: Plant, newest: Mapping[str, datetime], now: datetime) -> Stale | None:
-    """`newest` is the latest time in each kind of export. One kind that stops is enough."""
-    late = {kind: time for kind, time in sorted(newest.items()) if now - time > plant.stale_after}
-    if not late:
-        return None
-    age = (now - min(late.values())).total_seconds()
-    ages = listed([f"{kind} ({duration((now - time).total_seconds())} old)" for kind, time in late.items()])
-    text = f"The data is stale. Nothing new has arrived for {ages}, so this report says nothing of the time since."
-    return Stale(kinds=tuple(late), newest=min(late.values()), age_seconds=age, text=text)

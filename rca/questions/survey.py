@@ -8,7 +8,9 @@ import networkx as nx
 import numpy as np
 
 from rca import pipeline
+from rca.config.shape import parse_duration
 from rca.effects.sample import Sample, Variable
+from rca.evidence.scales import event_ages
 from rca.graph.process import TIME
 from rca.graph.routes import with_routes_held
 from rca.model.errors import ConfigError, did_you_mean
@@ -81,6 +83,12 @@ class Survey:
         if node not in self.outcomes and self.columns[node][0].levels:
             raise ConfigError(f"'{node}' holds labels, so it has no mean to change. Ask about an outcome or a number.")
         return node
+
+    def setting(self, node: str, value: str | float) -> str | float:
+        """A wait, or the time since an event, may be given as it is printed: `2h` as well as 7200."""
+        is_duration = node in self.of_origin("wait") or node in event_ages(self.table)
+        span = parse_duration(value) if is_duration and isinstance(value, str) else None
+        return value if span is None else span.total_seconds()
 
     def context(self, nodes: Iterable[str]) -> set[str]:
         """What the nightly analysis also adjusts for: the nodes' causes, the route, the given columns and time."""

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from rca.evidence.scales import event_ages, spreads
 from rca.model.answer import Claim, EffectAnswer, Fate, GraphAnswer, Part, Reading, UnitAnswer, WhatIfAnswer
+from rca.model.evidence import Scope
 from rca.model.result import Interval
 from rca.questions.survey import Survey
 from rca.report.draw.svg import printable
@@ -40,7 +42,9 @@ def _notes(notes: Iterable[str]) -> list[str]:
 
 class _Writer:
     def __init__(self, survey: Survey) -> None:
-        self.words = Words.of(survey.job.plant)
+        columns = (columns[0] for columns in survey.columns.values())
+        scope = Scope(spreads=spreads(survey.table, columns), event_ages=event_ages(survey.table))
+        self.words = Words.of(survey.job.plant, scope)
         self.rates = {response.name for response in survey.table.responses if response.kind == "binary"}
 
     def value(self, node: str, value: float | str) -> str:
@@ -54,6 +58,8 @@ class _Writer:
 
     def change(self, node: str, change: Interval | float) -> str:
         scale, unit = (100, "points") if node in self.rates else (1, self.words.display(node).unit or "")
+        if self.words.is_duration(node):
+            unit = "s"
         if isinstance(change, float):
             return f"{number(scale * change, 3 - (scale > 1), signed=True)} {unit}".rstrip()
         low, high = (number(scale * bound, 3 - (scale > 1), signed=True) for bound in (change.low, change.high))
@@ -74,6 +80,12 @@ class _Writer:
         if answer.method and answer.low <= 0 <= answer.high:
             yield "That cannot be told from no effect."
         yield f"Without adjustment it looks like {self.change(outcome, answer.crude)}."
+        if answer.named:
+            yield f"Yet the report names it as a likely cause: {self.words.claim(answer.named)}."
+            yield (
+                "The figure above averages over all units and compares those made at about the same time, so it "
+                "misses harm that is confined to one machine, range or period. Ask `rca what-if`, or add --where."
+            )
 
         def parts(found: Iterable[Part]) -> Iterator[list[str]]:
             for part in found:

@@ -9,6 +9,7 @@ from rca.model.answer import Blame, Fate, Reading, UnitAnswer, Visit
 from rca.model.arrays import Mask
 from rca.model.errors import DataError, did_you_mean
 from rca.model.explained import Explained
+from rca.model.names import fold
 from rca.model.table import Column, Response
 from rca.questions.survey import Survey
 
@@ -18,6 +19,10 @@ _LEAST_SHARE = 0.02  # of the unit's expected loss: a cause that adds less did n
 def explain(survey: Survey, unit: str) -> UnitAnswer:
     """The unit's route and readings, and its expected loss with and without each of the window's causes."""
     table = survey.table
+    if unit not in table.units:
+        # A spreadsheet drops leading zeros, and people type in any case.
+        same = [name for name in table.units if fold(name).lstrip("0") == fold(unit).lstrip("0")]
+        unit = same[0] if len(same) == 1 else unit
     if unit not in table.units:
         alike = [name for name in table.units if name.casefold().startswith(unit[:-2].casefold())] or table.units
         hint = did_you_mean(unit, alike[:2000])

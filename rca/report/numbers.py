@@ -27,11 +27,15 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}".replace("-", "−") if abs(share) >= 0.01 else f"{number(100 * share, 2)}%"
 
 
+def time_unit(seconds: float) -> tuple[str, int]:
+    """The unit in which this long a time reads best, and its length."""
+    units = (("days", 86400), ("h", 3600), ("min", 60))
+    return next(((unit, size) for unit, size in units if abs(seconds) >= 2 * size), ("s", 1))
+
+
 def duration(seconds: float) -> str:
-    for unit, size, least in (("days", 86400, 2), ("h", 3600, 2), ("min", 60, 2)):
-        if abs(seconds) >= least * size:
-            return f"{number(seconds / size, 2)} {unit}"
-    return f"{number(seconds, 2)} s"
+    unit, size = time_unit(seconds)
+    return f"{number(seconds / size, 2)} {unit}"
 
 
 def counted(count: float, noun: str) -> str:

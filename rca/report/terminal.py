@@ -7,6 +7,7 @@ from rich.text import Text
 
 from rca.model.run import RunResult
 from rca.report.draw.svg import printable
+from rca.report.numbers import counted
 from rca.report.words import Words, causes, listed
 
 
@@ -37,4 +38,8 @@ def show(result: RunResult, out: Path) -> None:
     for fix in words.history.fixes:
         say(f"Fix #{fix.id}: {fix.text}")
     say()
+    if absent := [item.name for item in result.left_out if item.reason.startswith("no readings")]:
+        say(f"Not searched, for lack of data: {listed(absent, 4)}. `rca check` says more.", "yellow")
+    if refused := sum(load.refused for load in result.loads):
+        say(f"{counted(refused, 'row')} could not be read. `rca check` says why.", "yellow")
     say(f"Report: {out / 'report.html'}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from rca.model.evidence import Event
+from rca.model.evidence import Event, Scope
 from rca.model.history import History, Standing
 from rca.model.plant import Display, Plant
 from rca.model.request import Request
@@ -50,12 +50,14 @@ class Words:
         self.banner = self.history.stale.text if self.history.stale else ""
 
     @classmethod
-    def of(cls, plant: Plant) -> "Words":
+    def of(cls, plant: Plant, scope: Scope | None = None) -> "Words":
         """For text that belongs to no one run."""
         blank = RunResult(
             plant=plant.name, timezone=plant.timezone, version="", config_hash="", request=Request(), outcomes=()
         )
-        return cls(blank.model_copy(update={"display": plant.display, "currency": plant.currency}))
+        return cls(
+            blank.model_copy(update={"display": plant.display, "currency": plant.currency, "scope": scope or Scope()})
+        )
 
     def time(self, moment: datetime, year: bool = False, exact: bool = False) -> str:
         local = moment.astimezone(self.zone)
@@ -67,7 +69,12 @@ class Words:
         return shown.get(node) or shown.get(node.partition(".")[2]) or Display()
 
     def factor(self, step: str | None, factor: str) -> str:
-        return self.display(Candidate(step=step, factor=factor).node).name or factor
+        node = Candidate(step=step, factor=factor).node
+        plain = f"time since {factor.removeprefix('since_')}" if node in self.result.scope.event_ages else factor
+        return self.display(node).name or plain
+
+    def is_duration(self, node: str) -> bool:
+        return node.endswith(".wait") or node in self.result.scope.event_ages
 
     def step_of(self, node: str) -> str | None:
         steps = (station.name for station in self.result.scope.line if node.startswith(f"{station.name}."))
@@ -76,11 +83,11 @@ class Words:
     def node(self, node: str) -> str:
         """Such as `pressure at print`."""
         if (step := self.step_of(node)) is None:
-            return self.display(node).name or node
+            return self.factor(None, node)
         return self.subject(Candidate(step=step, factor=node[len(step) + 1 :]))
 
     def quantity(self, node: str, value: float, digits: int = 3) -> str:
-        if node.endswith(".wait"):
+        if self.is_duration(node):
             return duration(value)
         return f"{self.value(node, value, digits)} {self.display(node).unit or ''}".rstrip()
 

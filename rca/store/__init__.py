@@ -13,7 +13,7 @@ from rca.model.series import Readings
 from rca.model.source import SourceKind
 from rca.store import readings, records
 from rca.store.cells import Catalog
-from rca.store.connection import connect, fetch
+from rca.store.connection import ACTIVE, connect, fetch
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,12 @@ class Store:
         """The columns that route or units have beyond the fixed ones."""
         with self._reading() as connection:
             return tuple(Catalog.read(connection, kind).fields)
+
+    def steps(self) -> list[str]:
+        """Those in the route, as the files spell them."""
+        query = f"SELECT DISTINCT step FROM raw_route WHERE {ACTIVE} ORDER BY 1"
+        with self._reading() as connection:
+            return [step for (step,) in connection.execute(query).fetchall()]
 
     def unit_columns(self) -> tuple[str, ...]:
         """All that `units` can be asked for. `_file` is the file that first gave a row's result."""

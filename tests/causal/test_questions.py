@@ -20,6 +20,7 @@ from rca.questions.knowledge import graph
 from rca.questions.survey import Survey
 from rca.questions.text import text
 from rca.questions.unit import explain
+from rca.report.words import headline
 from rca.simulate import tshirts
 
 PAGE = Path(__file__).parents[2] / "docs" / "questions.md"
@@ -153,3 +154,44 @@ def test_the_library_pages_examples_run(demo, capsys):
     with chdir(demo.job.plant.path.parent):
         exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     assert "sew-3 instead of the others" in capsys.readouterr().out
+
+
+def timed_plant(folder, columns, *sources, outcome):
+    minutes = np.arange(len(columns["y"]))
+    times = np.datetime64("2026-03-02T00:00", "us") + minutes.astype("timedelta64[m]")
+    pl.DataFrame({"unit": [f"{n:06}" for n in minutes], "time": times} | columns).write_csv(folder / "units.csv")
+    factors = [name for name in columns if name not in ("y", "press")]
+    config = {
+        "sources": [{"kind": "units", "files": "units.csv"}, *sources],
+        "steps": [{"name": "s", "machine": "press", "factors": factors}],
+        "outcomes": [{"name": "y"} | outcome],
+    }
+    (folder / "plant.yaml").write_text(json.dumps(config))
+    return Survey.of(rca.config.load(folder / "plant.yaml"))
+
+
+def test_times_and_fine_measurements_read_as_people_write_them(tmp_path):
+    rng, minutes = np.random.default_rng(0), np.arange(3000)
+    changes = np.datetime64("2026-03-02T00:00", "us") + minutes[::300].astype("timedelta64[m]")
+    pl.DataFrame({"time": changes, "event": "dressing", "step": "s"}).write_csv(tmp_path / "events.csv")
+    bore = (12 + 0.002 * rng.normal(size=3000) + 2e-5 * (minutes % 300)).round(4)
+    columns = {"press": rng.choice(["P1", "P2"], 3000), "y": bore}
+    survey = timed_plant(tmp_path, columns, {"kind": "events", "files": "events.csv"}, outcome={"worse": "higher"})
+    said = text(survey, explain(survey, "240"))
+    assert f"Unit 000240, y: {bore[240]:g}." in said and re.search(r"since_dressing +4 h", said)
+    assert what_if(survey, {"since_dressing": "2 h"}).settings == {"s.since_dressing": 7200}
+    assert effect(survey, "p2").treated == "P2"
+    report = rca.analyze(tmp_path / "plant.yaml", out=tmp_path / "out")
+    assert re.search(r"cause: time since dressing, above [\d.]+ (h|min)\b", headline(report.result))
+    assert "time since dressing (h)" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_average_effect_does_not_clear_what_the_report_names(tmp_path):
+    rng = np.random.default_rng(1)
+    press = rng.choice(["P1", "P2"], 3000)
+    columns = {"press": press, "noise": rng.normal(size=3000), "pressure": rng.normal(size=3000)}
+    columns["y"] = rng.random(3000) < 0.03 + 0.4 * (abs(columns["pressure"]) > 1.5)
+    survey = timed_plant(tmp_path, columns, outcome={"bad": [True]})
+    said = text(survey, effect(survey, "pressure"))
+    assert "cannot be told from no effect" in said and "the report names it as a likely cause: pressure" in said
+    assert effect(survey, "noise").named is None

@@ -141,3 +141,28 @@ def test_check_sees_a_historian_in_another_zone(site, line):
     )
     assert "work best 2 h after" in said
     assert "The readings start and end about" in said
+
+
+def test_a_step_under_another_name_is_refused(site):
+    route = "unit,step,machine,time\nA,Dyeing,dye-1,2026-03-02 10:00\nA,print,p,2026-03-02 11:00\n"
+    with pytest.raises(ConfigError, match=r"the route has no step 'dye'\. Did you mean 'Dyeing'"):
+        site.read("route", route)
+    assert len(site.read("route", route, plant={"steps": [{"name": "PRINT", "signals": "*"}]}).route()) == 2
+
+
+def test_an_outcome_is_not_its_own_factor(site):
+    with pytest.raises(ConfigError, match="its own cause"):
+        site.read("units", "Result\nOK\n", plant={"steps": [{"name": "mix", "factors": ["Result"]}]})
+
+
+@pytest.mark.parametrize("serial", ["Serien-Nr.", "Kennung"])
+def test_init_finds_the_results_serial_by_the_routes(site, serial):
+    units = [(f"{700 + n:07}", f"23.03.2026 {n // 60:02}:{n % 60:02}") for n in range(200)]
+    route = (f"{unit};{step};{step}1;{time}:00;{time}:30\n" for unit, time in units for step in ("Guss", "Ofen"))
+    site.write("mes.csv", "Seriennummer;Arbeitsgang;Maschine;Beginn;Ende\n" + "".join(route))
+    results = (f"T{n};{unit};{time};{'i.O.' if n % 9 else 'n.i.O.'}\n" for n, (unit, time) in enumerate(units))
+    site.write("qs.csv", f"Test ID;{serial};Datum;Ergebnis\n" + "".join(results), "cp1252")
+    (site.folder / "out").mkdir()
+    site.write("out/findings.json", "{}")
+    site.write("out/containment.csv", "serial\n")
+    assert [source.columns["unit"] for source in drafted(site).sources] == ["Seriennummer", serial]

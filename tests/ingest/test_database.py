@@ -13,6 +13,7 @@ import pg8000.native
 import pytest
 
 from rca.model.errors import DataError, RcaError
+from tests.needs import need
 
 PASSWORD = "p@ss:w/rd%7"
 
@@ -21,9 +22,7 @@ PASSWORD = "p@ss:w/rd%7"
 def port():
     """Of a PostgreSQL server of our own, on loopback."""
     initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    if initdb is None:
-        assert not os.environ.get("CI"), "PostgreSQL is not installed"
-        pytest.skip("PostgreSQL is not installed")
+    need(initdb, "PostgreSQL's initdb")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

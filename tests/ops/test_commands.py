@@ -1,5 +1,6 @@
 import io
 from datetime import UTC, datetime
+from importlib.metadata import version
 
 import polars as pl
 import pytest
@@ -103,3 +104,36 @@ def test_the_demo_replaces_only_its_own_files(tmp_path):
     first = claim_for_demo(tmp_path / "empty")
     (tmp_path / "empty" / "report.html").write_text("the demo's")
     assert claim_for_demo(tmp_path / "empty") == first
+
+
+@pytest.mark.parametrize("command", [("export",), ("sql", "FROM route")])
+def test_no_export_is_written_over_or_among_the_plants_own(tmp_path, faulty, command):
+    config = faulty(tmp_path)
+    config.write_text(config.read_text().replace("route.csv", "route*.csv"))
+    rca_says("ingest", config)
+    before = (tmp_path / "units.csv").read_bytes()
+    (tmp_path / "below").mkdir()
+    for name in ("units.csv", "below/../units.csv", "route-copy.csv"):
+        with pytest.raises(RcaError, match="one of the plant's exports"):
+            rca_says(command[0], config, *command[1:], "--out", tmp_path / name)
+    assert (tmp_path / "units.csv").read_bytes() == before
+    assert not (tmp_path / "route-copy.csv").exists()
+
+
+def test_a_fix_cannot_come_before_the_data(tmp_path):
+    rows = "".join(
+        f"2026-03-02 {row // 60:02}:{row % 60:02},{'ab'[row % 2]},{'NOK' if row % 6 == 3 else 'OK'}\n"
+        for row in range(900)
+    )
+    (tmp_path / "units.csv").write_text("time,lot,result\n" + rows)
+    (tmp_path / "plant.yaml").write_text(
+        "sources: [{kind: units, files: units.csv}]\nsteps: [{name: mix, factors: lot}]\n"
+        "outcomes: [{name: result, bad: NOK}]"
+    )
+    night.run(rca.config.load(tmp_path / "plant.yaml"), datetime(2026, 3, 3, tzinfo=UTC), lambda *_: True)
+    with pytest.raises(RcaError, match="Check --date"):
+        rca_says("fix", tmp_path / "plant.yaml", 1, "--date", "2025-03-02")
+
+
+def test_version():
+    assert rca_says("--version") == f"rca {version('shopfloor-rca')}\n"

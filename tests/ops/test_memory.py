@@ -167,12 +167,6 @@ def test_weak_evidence_notifies_once_two_separate_windows_agree():
     assert watch.told == [27]
 
 
-def test_one_kind_of_export_that_stops_makes_the_data_stale():
-    assert window.staleness(PLANT, {"units": day(9), "readings": day(9)}, day(10)) is None
-    stale = window.staleness(PLANT, {"units": day(9), "readings": day(6)}, day(10))
-    assert stale.kinds == ("readings",) and "4 days" in stale.text
-
-
 def checks(left, siblings=True, runs=200):
     """A fault adds 8 points on cure-1 from day 3, and `left` of them after a fix on day 6. Hard products add 6."""
 

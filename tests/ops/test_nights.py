@@ -9,6 +9,7 @@ import pytest
 
 import rca.config
 from benchmarks import crashes, nights
+from rca.ingest.load import ingest
 from rca.nightly import actions, night
 from rca.simulate.plants import SMALL, simulate
 
@@ -62,6 +63,33 @@ def test_stale_data_gets_a_banner_and_one_notice_that_waits_for_its_receiver(tmp
     assert result.outcomes[0].tested > 2000
     for page in (folder / "report.html", folder.parent / "index.html"):
         assert "readings (6 days old)" in page.read_text(encoding="utf-8")
+
+
+def stale_of(folder, now, *sources):
+    config = {"sources": sources, "steps": [{"name": "mix"}], "outcomes": [{"name": "result", "bad": ["NOK"]}]}
+    (folder / "plant.yaml").write_text(json.dumps(config))
+    plant = rca.config.load(folder / "plant.yaml")
+    ingest(plant)
+    return night.plan(plant, now).stale
+
+
+def test_one_source_that_stops_makes_the_data_stale(tmp_path):
+    for name, day in (("line.csv", 9), ("lab.csv", 6)):
+        (tmp_path / name).write_text(f"unit,time,result\n{name},2026-03-0{day} 00:00,OK\n")
+    now = datetime(2026, 3, 10, tzinfo=UTC)
+    line, lab = ({"kind": "units", "files": name} for name in ("line.csv", "lab.csv"))
+    assert "arrived for units from lab.csv (4 days old), so" in stale_of(tmp_path, now, line, lab).text
+    assert stale_of(tmp_path, now, line, lab | {"stale_after": "8d"}) is None
+
+
+def test_a_table_without_times_is_fresh_when_it_has_grown(tmp_path):
+    source = {"kind": "units", "files": "units.csv", "stale_after": "1h"}
+    (tmp_path / "units.csv").write_text("unit,result\nA,OK\n")
+    assert stale_of(tmp_path, datetime.now(UTC), source) is None
+    later = datetime.now(UTC) + timedelta(hours=1)
+    assert stale_of(tmp_path, later, source).kinds == ("units",)
+    (tmp_path / "units.csv").write_text("unit,result\nA,OK\nB,OK\n")
+    assert stale_of(tmp_path, later, source) is None
 
 
 def test_a_table_without_times_runs_nightly(tmp_path):

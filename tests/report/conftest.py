@@ -21,6 +21,7 @@ from rca.model.result import Candidate, Challenge, Cleared, Diagnosis, Edge, Eff
 from rca.model.run import Load, RunResult
 from rca.model.source import Source
 from rca.model.table import Column, Response, Stays, UnitTable
+from tests.needs import need
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
 ONSET = datetime(2026, 3, 5, 13, tzinfo=UTC)
@@ -185,10 +186,7 @@ def line():
 
 def open_browser(profile):
     chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        if os.environ.get("CI"):
-            pytest.fail("chromium and chromedriver must be on PATH")
-        pytest.skip("needs chromium and chromedriver on PATH")
+    need(chromium and driver, "chromium and chromedriver on PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = chromium
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"

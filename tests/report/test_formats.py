@@ -21,7 +21,8 @@ from selenium.webdriver.common.by import By
 
 import rca
 from rca.model.history import FixCheck, History, Stale, Standing
-from rca.model.result import Candidate, Limit
+from rca.model.result import Candidate, LeftOut, Limit
+from rca.model.run import Load
 from rca.model.table import Response
 from rca.report import terminal, workbook
 from rca.report.findings import schema
@@ -30,6 +31,7 @@ from rca.report.numbers import number
 from rca.report.words import Words, headline
 from rca.report.write import write
 from rca.simulate import tshirts
+from tests.needs import need
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "findings.schema.json").read_text())
 NAMES = {"machine": "<script>", "serial": "=1+1", "step": "$x$", "signal": "Düse 温度", "product": '#a*b_"&[red]'}
@@ -45,8 +47,7 @@ def rows_of(folder, sheet):
 
 
 def pdf_text(folder):
-    if not which("pdftotext"):
-        pytest.skip("needs poppler's pdftotext")
+    need(which("pdftotext"), "poppler's pdftotext on PATH")
     return subprocess.check_output(["pdftotext", folder / "report.pdf", "-"], encoding="utf-8")
 
 
@@ -157,6 +158,7 @@ def test_names_appear_as_typed_in_the_workbook(odd):
 
 
 def test_names_appear_as_typed_in_the_pdf(line_of, tmp_path):
+    need(which("fc-list") and subprocess.check_output(["fc-list", ":lang=zh"]), "a Chinese font")
     write(line_of(**NAMES, name="=1+1").result(), tmp_path, pdf=True)
     text = pdf_text(tmp_path)
     assert all(name in text for name in NAMES.values())
@@ -277,3 +279,13 @@ def test_each_of_many_outcomes_gets_its_answer(line, tmp_path):
     page = " ".join(text_of(tmp_path).split())
     assert page.index("crack Likely cause") < page.index("warp Likely cause") < page.index("stain No cause found")
     assert {row[0] for row in rows_of(tmp_path, "Containment")[1:]} == {"crack", "warp"}
+
+
+def test_the_terminal_says_what_could_not_be_searched(line, capsys):
+    gaps = {
+        "left_out": (LeftOut(name="print.presure", reason="no readings: no tag has this name"),),
+        "loads": (Load(source="a.csv", kind="units", rows=9, refused=2),),
+    }
+    terminal.show(line.result().model_copy(update=gaps), Path("out"))
+    said = capsys.readouterr().out
+    assert "for lack of data: print.presure." in said and "2 rows could not be read" in said

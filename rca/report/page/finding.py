@@ -7,7 +7,7 @@ from rca.model.evidence import FindingEvidence
 from rca.model.result import Edge, Effect, Finding
 from rca.report.draw import charts
 from rca.report.draw.plot import Axis
-from rca.report.numbers import duration, number, percent, whole
+from rca.report.numbers import duration, number, percent, time_unit, whole
 from rca.report.page.action import confirmation, containment
 from rca.report.page.answer import cost, remedy
 from rca.report.page.blocks import Block, Cell, Facts, Figure, Section, Table, Text, beside, part
@@ -100,7 +100,8 @@ def _details(case: Case, rank: int, finding: Finding, evidence: FindingEvidence)
 
 
 def _signal_axis(words: Words, finding: Finding, summary: str, values: list[float]) -> Axis:
-    unit, per = ("min", 60) if finding.factor == "wait" else (words.display(finding.node).unit, 1)
+    is_duration = words.is_duration(finding.node)
+    unit, per = time_unit(max(values, default=0)) if is_duration else (words.display(finding.node).unit, 1)
     which = f", {SUMMARIES[summary]}" if summary in SUMMARIES else ""
     title = f"{words.factor(finding.step, finding.factor)}{which}" + (f" ({unit})" if unit else "")
     return replace(Axis.over([*values, *charts.bounds(finding.limit)], title), per=per)
@@ -121,7 +122,7 @@ def _over_time(case: Case, finding: Finding, evidence: FindingEvidence) -> list[
         names = [trace.name or "" for trace in traces]
         note = "Lines: the median unit." + " Shading: the middle 80% of units." * any(trace.low for trace in traces)
     spans = "; ".join(
-        f"{name or 'all units'} from {number(trace.value[0])} to {number(trace.value[-1])}"
+        f"{name or 'all units'} from {number(trace.value[0] / y.per)} to {number(trace.value[-1] / y.per)}"
         for name, trace in zip(names, traces, strict=True)
     )
     draw = partial(charts.over_time, traces, names, y, finding, limit, case.zone)
@@ -134,7 +135,7 @@ def _response(case: Case, finding: Finding, evidence: FindingEvidence) -> list[B
     x, limit = _signal_axis(case.words, finding, evidence.summary or "", [band.signal for band in bands]), finding.limit
     y = case.axis(value for band in bands for value in (band.outcome.low, band.outcome.high))
     safe = f"Safe: {case.words.within(limit.model_copy(update={'summary': 'mean'}))}" if limit else ""
-    points = "; ".join(f"{case.mean(band.outcome.estimate)} at {number(band.signal)}" for band in bands)
+    points = "; ".join(f"{case.mean(band.outcome.estimate)} at {number(band.signal / x.per)}" for band in bands)
     figure = Figure(partial(charts.response, bands, x, y, limit, safe), f"{y.title} against {x.title}: {points}.")
     note = f"Units{f' of {finding.machine}' * bool(finding.machine)} in groups, as counted, with 95% intervals."
     return part(f"{case.measure} against the signal", figure, Text(note, "note"))
