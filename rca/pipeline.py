@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import partial
+from functools import partial, reduce
 from importlib.metadata import version
+from operator import or_
 from pathlib import Path
 from secrets import token_hex
 from zoneinfo import ZoneInfo
@@ -37,7 +38,7 @@ from rca.segment.assemble import assemble
 from rca.segment.cut import Cut, cut, summarise
 from rca.segment.frame import Frame, frame
 from rca.segment.gaps import with_gaps
-from rca.segment.grid import grid
+from rca.segment.grid import grid, thinned
 from rca.segment.roster import by_machine
 from rca.segment.slices import Slices, slices
 from rca.store import Store
@@ -45,6 +46,7 @@ from rca.store import Store
 __all__ = ["analyze", "combine", "conclude", "diagnose", "explain", "ingest", "prepare", "publish", "study", "survey"]
 
 Progress = Callable[[str], None]
+_READINGS_AT_ONCE = 6_000_000  # about 0.5 GB for each thread
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Job:
     request: Request
     store: Store
     frame: Frame
+    tags_at_once: int
 
     @property
     def machines(self) -> tuple[Machine, ...]:
@@ -78,15 +81,22 @@ def _one_blas_thread() -> threadpool_limits:
 
 def prepare(plant: Plant, request: Request) -> Job:
     store = Store(plant.store)
-    return Job(plant, request, store, (slices if plant.kind == "continuous" else frame)(plant, store, request))
+    framed = (slices if plant.kind == "continuous" else frame)(plant, store, request)
+    return Job(
+        plant, request, store, framed, 1 + _READINGS_AT_ONCE // (1 + store.longest_tag(framed.since, framed.until))
+    )
 
 
 def study(job: Job, machine: Machine) -> Study:
     tags = [*machine.tags.values(), *job.frame.ambient.values()]
-    readings = job.store.readings(tags, job.frame.since, job.frame.until)
+    cuts, kept = [], {}
+    for first in range(0, max(len(tags), 1), job.tags_at_once):
+        readings = job.store.readings(tags[first : first + job.tags_at_once], job.frame.since, job.frame.until)
+        cuts.append(cut(job.frame, machine, readings))
+        kept |= {tag: thinned(readings.pop(tag)) for tag in list(readings)}
     # Slices have all their signals on one clock already, and are digested together.
-    digests = [] if isinstance(job.frame, Slices) else digest(grid(machine, job.frame.ambient, readings))
-    return Study(cut(job.frame, machine, readings), digests)
+    digests = [] if isinstance(job.frame, Slices) else digest(grid(machine, job.frame.ambient, kept))
+    return Study(reduce(or_, cuts), digests)
 
 
 def combine(job: Job, studies: Sequence[Study]) -> tuple[UnitTable, CausalGraph]:

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `rca --help` is quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -34,6 +35,7 @@ def options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # importing the libraries would otherwise set off hundreds of collections
     try:
         app()
     except RcaError as error:

@@ -33,6 +33,9 @@ class Cut:
     signals: dict[str, Summaries]
     ambient: dict[str, Summaries]
 
+    def __or__(self, other: "Cut") -> "Cut":
+        return Cut(self.machine, self.rows, self.signals | other.signals, self.ambient | other.ambient)
+
 
 def cut(frame: Frame, machine: Machine, readings: Mapping[str, Readings]) -> Cut:
     stays = frame.table.stays[machine.step]

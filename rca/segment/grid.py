@@ -10,6 +10,17 @@ from rca.segment.gaps import sample, with_gaps
 MAX_TICKS = 1_000_000
 
 
+def thinned(readings: Readings) -> Readings:
+    """No more of a tag than a grid would keep, at whole multiples of a period so that tags stay in step."""
+    if len(readings.time) <= MAX_TICKS:
+        return readings
+    held, usual = with_gaps(readings), float(np.median(sample(np.diff(readings.time))))
+    first, last = readings.time[1], readings.time[-1]
+    period = usual * np.ceil((last - first) / usual / MAX_TICKS)
+    time = period * np.arange(np.ceil(first / period), last / period)
+    return Readings(time, held.value[np.searchsorted(held.time, time, side="right") - 1], readings.levels)
+
+
 def grid(machine: Machine, ambient: Mapping[str, str], readings: Mapping[str, Readings]) -> MachineSeries:
     """Each tick takes the value in force half a period later, so that jitter in the time stamps shifts nothing.
 

@@ -99,6 +99,11 @@ class Store:
         with self._reading() as connection:
             return readings.tags(connection)
 
+    def longest_tag(self, since: float | None = None, until: float | None = None) -> int:
+        """No tag has more readings than this in the span."""
+        with self._reading() as connection:
+            return readings.longest_tag(connection, since, until)
+
     def readings(
         self, tags: Iterable[str], since: float | None = None, until: float | None = None
     ) -> dict[str, Readings]:

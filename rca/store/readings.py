@@ -21,6 +21,12 @@ def tags(connection: DuckDBPyConnection) -> pl.DataFrame:
     return fetch(connection, query)
 
 
+def longest_tag(connection: DuckDBPyConnection, since: float | None, until: float | None) -> int:
+    inside = f"newest >= {moment(since, '-infinity')} AND oldest <= {moment(until, 'infinity')}"
+    sizes = f"SELECT sum(numbers + states) AS size FROM extents WHERE {ACTIVE} AND {inside} GROUP BY tag"
+    return int(connection.execute(f"SELECT coalesce(max(size), 0) FROM ({sizes})").fetchall()[0][0])
+
+
 def readings(
     connection: DuckDBPyConnection, names: Iterable[str], since: float | None, until: float | None
 ) -> dict[str, Readings]:
