@@ -30,7 +30,7 @@ from rca.model.graph import CausalGraph
 from rca.model.plant import Plant
 from rca.model.request import Request
 from rca.model.run import RunResult
-from rca.model.series import Machine
+from rca.model.series import Machine, Readings
 from rca.model.table import Column, UnitTable
 from rca.report.notebook import Report
 from rca.report.write import write
@@ -89,7 +89,7 @@ def prepare(plant: Plant, request: Request) -> Job:
 
 def study(job: Job, machine: Machine) -> Study:
     tags = [*machine.tags.values(), *job.frame.ambient.values()]
-    cuts, kept = [], {}
+    cuts, kept = [], dict[str, Readings]()
     for first in range(0, max(len(tags), 1), job.tags_at_once):
         readings = job.store.readings(tags[first : first + job.tags_at_once], job.frame.since, job.frame.until)
         cuts.append(cut(job.frame, machine, readings))
