@@ -14,6 +14,8 @@ COARSE = 16  # ticks in one of the coarse scale, which finds the lags beyond the
 _MOST_TICKS = 45_000
 _MOST_BENT = 64
 _SAMPLE = 1_000
+_WILD = 6.0  # times the jump that nine in ten stay below
+_SETTING = 0.005  # of its ticks, the most at which a set point or a switch moves
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,36 @@ class Digest:
 
 
 def digest(series: MachineSeries) -> list[Digest]:
-    values = series.values
+    values = _calmed(series.values)
     whole = values.shape[1] // COARSE * COARSE
     scales = [(values, False), (values[:, :whole].reshape(len(values), -1, COARSE).mean(axis=2), True)]
     return [_digest(series, v, coarse) for v, coarse in scales if len(v) > 1 and v.shape[1] >= (1000 if coarse else 60)]
+
+
+def _calmed(values: Floats) -> Floats:
+    """Without the wild jumps of a glitch, a stop or a change of recipe, a few of which would outweigh all the rest.
+
+    A jump that follows a recorded setting's is kept: it may be all that shows their link.
+    """
+    calmed, commanded, rough = values.copy(), np.zeros(values.shape[1] + SHORT_LAGS + 1, bool), {}
+    for k, row in enumerate(values):
+        ticks = np.flatnonzero(row == row)
+        jumps = np.diff(row[ticks])
+        moves = jumps[jumps != 0]
+        if len(moves) <= _SETTING * len(jumps):
+            commanded[np.add.outer(ticks[1:][jumps != 0], np.arange(-1, SHORT_LAGS + 1))] = True
+            continue
+        some = moves[:: len(moves) // _SAMPLE + 1]
+        wild, counts_up = np.abs(jumps) > _WILD * np.quantile(np.abs(some), 0.9), np.mean(some > 0) > 0.95
+        if wild.any() or counts_up:
+            rough[k] = ticks, wild, counts_up
+    for k, (ticks, wild, counts_up) in rough.items():
+        jumps = np.diff(values[k, ticks].astype(np.float64))
+        jumps -= counts_up * jumps[~wild].mean()  # any two counters rise together
+        calmed[k, ticks] = np.append(0, np.cumsum(jumps * (~wild | commanded[ticks[1:]])))
+    # Squares must fit in a float32, whatever the sensor's unit.
+    _, exponent = np.frexp(np.fmax.reduce(np.abs(calmed), axis=1, initial=0))
+    return np.asarray(np.ldexp(calmed, -exponent[:, None]))
 
 
 def _thinned(values: Floats) -> Floats:

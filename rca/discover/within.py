@@ -107,7 +107,7 @@ def direction(*views: Floats, strict: bool = False) -> int:
     """
     votes = set()
     for view in views:
-        x, y = view[np.isfinite(view).all(axis=1)].T
+        x, y = view[np.isfinite(view).all(axis=1)].T.astype(np.float64)
         if len(x) >= 50 and x.std() > 0 and y.std() > 0 and abs(np.corrcoef(x, y)[0, 1]) < 0.995:
             found = anm(x, y)
             votes.add(int(np.sign(found.score)) * (found.verdict != "undecided" and abs(found.score) > strict))

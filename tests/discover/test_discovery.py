@@ -102,3 +102,29 @@ def test_a_cause_with_two_sensors_keeps_its_link():
     edges, undecided = found(rng, a=a, a_too=a, b=np.roll(a, 2) + 0.6 * wander(rng))
     assert edges and edges.keys() <= {("a", "b"), ("a_too", "b")}
     assert [{e.cause, e.effect} for e in undecided] == [{"a", "a_too"}]
+
+
+AT = np.arange(TICKS)
+UPSETS = {
+    "glitches": lambda rng, x: np.where(rng.random(TICKS) < 3e-4, -9999, x),
+    "stops": lambda rng, x: np.where(AT % 3000 < 40, 0, x + 100),
+    "recipes": lambda rng, x: x + 30 * rng.normal(size=3)[AT // 400 % 3],
+    "huge unit": lambda rng, x: 1e20 * x,
+}
+
+
+@pytest.mark.parametrize("upset", UPSETS)
+def test_a_few_wild_jumps_neither_hide_a_link_nor_make_one(upset):
+    rng = np.random.default_rng(3)
+    a = wander(rng)
+    signals = {"a": a, "b": np.roll(a, 3) + 0.6 * wander(rng), "c": wander(rng), "d": wander(rng)}
+    assert found(rng, **{name: UPSETS[upset](rng, x) for name, x in signals.items()}) == ({("a", "b"): 30}, ())
+
+
+def test_counters_are_not_linked_and_a_set_point_that_steps_once_is():
+    rng, setting = np.random.default_rng(4), 20.0 * (AT > 9000)
+    signals = {"hours": AT, "made": np.cumsum(rng.poisson(4, TICKS)), "age": AT % 700, "set": setting}
+    signals["held"] = 20.0 * (AT > 9001) + wander(rng)
+    series = MachineSeries(Machine("s", "m", {}), tuple(signals), 0.0, 10.0, np.array([*signals.values()], np.float32))
+    links = links_within(digest(series), lambda a, b: True)
+    assert [(e.cause, e.effect) for e in (*links.edges, *links.undecided)] == [("set", "held")]
