@@ -12,6 +12,7 @@ _MOST_BLOCKS = 96
 _LEAST_IN_BLOCK = 6
 # Twice the drop in log likelihood that bounds a 95% set for a change point (Siegmund, 1988).
 CHANGE_POINT_DROP = 7.35
+CHANGED = 5.0  # z; the search over places makes about 4 likely by chance
 
 
 @dataclass(frozen=True)
@@ -91,5 +92,8 @@ def find_change(values: Floats) -> Change | None:
     spreads = np.sqrt(np.add.reduceat((values - np.repeat(means, sizes)) ** 2, edges[:-1]) / sizes)
     level = _match(means, edges, level=True)
     spread = _match(np.log(spreads + 0.05 * values.std()), edges, level=False)
-    best = level if level.z >= spread.z else spread
+    # The block in which a large step falls has a large spread, which is no change of its own.
+    brief = spread.end - spread.start <= 2 * sizes.max()
+    at_step = brief and any(spread.start <= at <= spread.end for at in (level.start, level.end))
+    best = level if level.z >= (min(spread.z, CHANGED) if at_step else spread.z) else spread
     return best if best.kind == "ramp" else _sharpen(values, best)

@@ -60,3 +60,10 @@ def test_onset_intervals_cover(kind):
         assert change.z > 5 and change.latest - change.earliest < 700
         covered.append(change.earliest <= onset <= change.latest)
     assert np.mean(covered) >= 0.88
+
+
+@pytest.mark.parametrize("noise", [0, 0.003])
+@pytest.mark.parametrize("onset", [601, 3600, 5700])
+def test_a_clean_step_is_a_shift_wherever_it_falls(onset, noise):
+    change = find_change((np.arange(6000) >= onset) + noise * np.random.default_rng(0).normal(size=6000))
+    assert (change.kind, change.start, change.end) == ("shift", onset, 6000)
