@@ -9,10 +9,9 @@ from rca.diagnose.term import Timing
 from rca.model.arrays import Floats, Ints
 from rca.model.result import Pattern
 from rca.model.table import Column, UnitTable
-from rca.stats.changes import Change, find_change
+from rca.stats.changes import CHANGED, Change, find_change
 from rca.stats.groups import group_means
 
-_CHANGED = 5.0  # z; the search over places makes about 4 likely by chance
 _WIDER = 1.5
 
 
@@ -39,7 +38,7 @@ def tracks_of(table: UnitTable, column: Column) -> dict[str | None, Ints]:
 
 def _change(values: Floats) -> Change | None:
     change = find_change(np.clip(values, *np.quantile(values, [0.002, 0.998])))
-    return change if change and change.z >= _CHANGED else None
+    return change if change and change.z >= CHANGED else None
 
 
 def usual_levels(values: Floats, tracks: dict[str | None, Ints]) -> tuple[Floats, float]:
@@ -86,15 +85,22 @@ def _pattern(change: Change, lasting: bool, changed: Floats, normal: Floats) -> 
 
 def from_siblings(values: Floats, tracks: dict[str | None, Ints], spread: float) -> list[Departure]:
     """The machines that have differed throughout. `spread` is the usual one of the signal itself."""
-    found = []
-    for machine, rows in tracks.items():
-        others = [other for name, other in tracks.items() if name != machine and len(other) >= 20]
-        if others and len(rows) >= 20:
-            nearest = min(abs(np.median(values[rows]) - np.median(values[other])) for other in others)
-            wider = values[rows].std() > _WIDER * max(values[other].std() for other in others)
-            if nearest > SIBLING_OFFSET * spread or wider:
-                found.append(Departure(machine, rows, np.concatenate(others), rows, Timing("always")))
-    return found
+    tracks = {machine: rows for machine, rows in tracks.items() if len(rows) >= 20}
+    medians, spreads = (np.array([f(values[rows]) for rows in tracks.values()]) for f in (np.median, np.std))
+    odd = {}
+    for k, (machine, rows) in enumerate(tracks.items() if len(tracks) > 1 else ()):
+        # Against the middle of the others, since two that are off in the same way would vouch for each other.
+        low, high = (np.quantile(np.delete(medians, k), 0.5, method=method) for method in ("lower", "higher"))
+        wider = spreads[k] > _WIDER * np.quantile(np.delete(spreads, k), 0.5, method="higher")
+        if wider or max(low - medians[k], medians[k] - high) > SIBLING_OFFSET * spread:
+            odd[machine] = rows
+    usual = [rows for machine, rows in tracks.items() if machine not in odd]
+    return [
+        Departure(
+            machine, rows, np.concatenate(usual or [r for r in odd.values() if r is not rows]), rows, Timing("always")
+        )
+        for machine, rows in odd.items()
+    ]
 
 
 def by_label(table: UnitTable, column: Column, values: Floats) -> tuple[float, Column, int] | None:

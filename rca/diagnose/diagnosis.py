@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from rca.diagnose.challenge import challenges
 from rca.diagnose.cleared import cleared
+from rca.diagnose.comparable import Comparable, comparable
 from rca.diagnose.loss import avoidable, drop, mended_mean
 from rca.diagnose.mechanisms import Recut
 from rca.diagnose.scale import Scale, scale_of, why_not
@@ -29,11 +30,15 @@ _LEAST_IN_WINDOW = 0.1  # of the loss that an evenly spread cause would have the
 
 @dataclass(frozen=True)
 class _Context:
-    table: UnitTable
+    compared: Comparable
     graph: CausalGraph
     response: Response
     scale: Scale
     tests: int  # outcomes that share the run's error budget
+
+    @property
+    def table(self) -> UnitTable:
+        return self.compared.table
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class _Named:
 
 def diagnose(table: UnitTable, graph: CausalGraph, alpha: float, recut: Recut | None = None) -> tuple[Explained, ...]:
     """`alpha` is the chance that a healthy plant gets any cause named, over all its outcomes."""
+    compared = comparable(table)
+    table, recut = compared.table, recut and compared.recut(recut)
     tracks = search_space(table)
     reasons = [why_not(table, response) for response in table.responses]
     explained = []
@@ -55,7 +62,7 @@ def diagnose(table: UnitTable, graph: CausalGraph, alpha: float, recut: Recut | 
             tested = int(np.count_nonzero(~np.isnan(values)))
             explained.append(Explained(Diagnosis(name=response.name, tested=tested, loss=loss, note=reason), ()))
         else:
-            context = _Context(table, graph, response, scale_of(table, response), reasons.count(None))
+            context = _Context(compared, graph, response, scale_of(table, response), reasons.count(None))
             explained.append(_explain(context, tracks, alpha / context.tests, recut))
     return tuple(explained)
 
@@ -160,7 +167,7 @@ def _finding(context: _Context, model: Fitted, sized: Fitted, roots: list[Root],
         onset_high=_time(latest),
         ended=_time(root.timing.ended),
         path=(*max((one.path for one in roots), key=len), context.response.name),
-        limit=root.limit,
+        limit=context.compared.limit(root.limit, root.exposed & (root.term.raw[:, 0] > 0)),
         only_with=root.term.only_with,
         twins=twins(table, context.graph, roots),
         adjusted_for=tuple(dict.fromkeys([*scale.adjusted_for, *others])),

@@ -7,13 +7,16 @@ import numpy as np
 
 from rca.model.arrays import Floats, Ints
 from rca.model.table import Column, Response, UnitTable
-from rca.stats.groups import equal_bins, normal_scores
+from rca.stats.groups import crossed, equal_bins, normal_scores
 from rca.stats.mixed import Background, Model
 
 _MOST_LEVELS = 150
 _UNITS_IN_RUN = 16
 _LEAST_UNITS = 30
 _LEAST_DEFECTS = 5
+_SPARSE = 0.3  # of units with a count of zero
+_MOST_CROSSED = 40
+_KNOTS = (-3, -2, -1.4, -0.9, -0.45, 0, 0.45, 0.9, 1.4, 2)  # normal scores at which a `given` number may bend
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ def why_not(table: UnitTable, response: Response) -> str | None:
         return "There are no defects." if response.kind != "measure" and not values[0] else "The result never varies."
     if response.kind != "measure" and np.count_nonzero(values) < _LEAST_DEFECTS:
         return f"There are too few defects to explain: {np.count_nonzero(values)}."
+    if response.kind == "binary" and (good := np.count_nonzero(values == 0)) < _LEAST_DEFECTS:
+        return f"There are too few good units to compare the defects with: {good}."
     return None
 
 
@@ -68,9 +73,7 @@ def scale_of(table: UnitTable, response: Response) -> Scale:
     if response.kind == "binary":
         search = sizing = model("binary", values)
     elif response.kind == "count":
-        # One unit with a hundred pinholes is one event, not a hundred.
-        cap = np.quantile(values[values > 0], 0.98, method="higher")
-        search, sizing, unit = model("count", np.minimum(values, cap)), model("count", values), "defects"
+        search, sizing, unit = model("count", _events(values)), model("count", values), "defects"
     else:
         low, high = response.limits or (None, None)
         harm = values * (-1 if (high is None if response.limits else response.worse == "lower") else 1)
@@ -80,10 +83,23 @@ def scale_of(table: UnitTable, response: Response) -> Scale:
         if _LEAST_DEFECTS <= outside.sum() < tested.sum():
             sizing = model("binary", outside.astype(float))
         else:
+            # One mistyped reading would outweigh all the others.
+            low, high = np.nanquantile(harm, [0.001, 0.999], method="nearest")
+            harm = np.clip(harm, 2 * low - high, 2 * high - low) if low < high else harm
             spread = float(np.nanstd(harm))
             sizing, unit = model("measure", (harm - np.nanmean(harm)) / spread), "mean"
     names = [c.node for c in givens] + ["batch"] * (table.batch is not None) + ["time"] * (table.time is not None)
     return Scale(search, sizing, _covariates(givens, len(table)), counted, spread, unit, tuple(names))
+
+
+def _events(counts: Floats) -> Floats:
+    """One unit with a hundred pinholes is one event, not a hundred."""
+    capped: Floats = np.minimum(counts, np.quantile(counts[counts > 0], 0.98, method="higher"))
+    if np.count_nonzero(counts == 0) < _SPARSE * np.count_nonzero(counts >= 0):
+        return capped
+    # The fit would take each clump for a bad batch, and then find too little noise among units.
+    damped = np.log1p(capped)
+    return damped * float(np.nanmean(damped) / np.nanvar(damped))
 
 
 def _covariates(givens: list[Column], units: int) -> Floats:
@@ -91,8 +107,8 @@ def _covariates(givens: list[Column], units: int) -> Floats:
     for column in givens:
         if not column.levels:
             values = column.values.astype(np.float64)
-            z, ranks = np.clip((values - np.nanmean(values)) / np.nanstd(values), -5, 5), normal_scores(values)
-            bases += [z, *(np.maximum(ranks - knot, 0) for knot in (-3, -1, 0, 1)), np.isnan(values)]
+            z, ranks = np.clip((values - np.nanmean(values)) / (np.nanstd(values) or 1), -5, 5), normal_scores(values)
+            bases += [z, *(np.maximum(ranks - knot, 0) for knot in _KNOTS), np.isnan(values)]
     return np.asarray(np.nan_to_num(np.array(bases, float)).reshape(-1, units).T)
 
 
@@ -104,6 +120,8 @@ def _commonest(codes: Ints) -> Ints:
 
 def _background(table: UnitTable, givens: list[Column], bins: int) -> Background:
     labels = [_commonest(column.codes) for column in givens if column.levels]
+    if len(labels) > 1 and (product := crossed(labels, len(table))).max() < _MOST_CROSSED:
+        labels.append(product)  # one size of one style may be harder to make than either says
     zeros = np.zeros(len(table), np.int64)
     if table.time is None:
         return Background.of(zeros if table.batch is None else table.batch, labels, zeros, np.empty(0), 1.0)

@@ -19,6 +19,7 @@ from rca.stats.changes import CHANGE_POINT_DROP
 # In log likelihood: what a more particular explanation must gain over a plainer one.
 _PARTICULAR = 1.5
 _SECOND_SIDE = 6.0
+_STRONG = 6.0  # z
 _FINER = 4
 _STEP = 0.5  # standard deviations over which a step rises
 _NOTICEABLE = 0.15  # rise in log odds, or in standard deviations of a measurement
@@ -153,9 +154,12 @@ def _number_term(table: UnitTable, current: Fitted, lead: Lead, scope: Mask) -> 
     *_, machine, curve = max(options, key=lambda option: option[:2])
 
     z, candidate = curve.z(values), blamed(table, probe).model_copy(update={"machine": machine})
+    if lead.z > _STRONG:
+        curve = replace(curve, bends=(_further_out(current, curve, z),))
     one = current.having([*current.terms, Term(lead, candidate, curve.doses(values), np.array([VAGUE]))], rescale=False)
     evidence, bends = _best_bend(one, curve, z, -curve.bends[0].side, outward=True)
-    if evidence > one.fit.evidence + _SECOND_SIDE / len(sides) ** 2:
+    leaves_a_range = max(bends[0].knot, curve.bends[0].knot) > 0
+    if leaves_a_range and evidence > one.fit.evidence + _SECOND_SIDE / len(sides) ** 2:
         curve = replace(curve, bends=curve.bends + bends)
 
     low, _, middle, *_ = knots = np.nanquantile(z, [0.08, 0.25, 0.5, 0.8, 0.94])
@@ -171,7 +175,7 @@ def _number_term(table: UnitTable, current: Fitted, lead: Lead, scope: Mask) -> 
 
 def _best_bend(current: Fitted, frame: Curve, z: Floats, side: int, outward: bool = False) -> tuple[float, tuple[Bend]]:
     """The best hinge and the best step by score; where they are close, refits decide. Returns the evidence too."""
-    knots = np.unique(np.nanquantile(side * z[frame.scope], _KNOT_SHARES[3 * outward :], method="lower"))
+    knots = _knots(side * z[frame.scope], _KNOT_SHARES[3 * outward :])
     best: list[tuple[float, float, Bend]] = []
     for penalty, cap in [(0.0, np.inf)] + [(2 * _PARTICULAR, _STEP)] * (not outward):
         bends = [Bend(side, float(knot), cap) for knot in knots]
@@ -182,6 +186,25 @@ def _best_bend(current: Fitted, frame: Curve, z: Floats, side: int, outward: boo
     refits = []
     for merit, penalty, bend in best:
         if merit >= 0.85 * max(merit for merit, _, _ in best) - 0.5:
-            dose = centred(bend(z) * frame.scope, current.fit.information)
-            refits.append((with_dose(current.fit, current.precision, dose).evidence - penalty, (bend,)))
+            refits.append((_evidence(current, bend(z) * frame.scope) - penalty, (bend,)))
     return max(refits, key=lambda refit: refit[0])
+
+
+def _further_out(current: Fitted, curve: Curve, z: Floats) -> Bend:
+    """Scores place the bend of a strong cause too early, since batches and drift have absorbed its worst."""
+    bend = curve.bends[0]
+    knots, best = _knots(bend.side * z[curve.scope], _KNOT_SHARES), _evidence(current, bend(z) * curve.scope)
+    for knot in knots[knots > bend.knot]:
+        moved = replace(bend, knot=float(knot))
+        if (evidence := _evidence(current, moved(z) * curve.scope)) < best + 0.1:
+            break
+        bend, best = moved, evidence
+    return bend
+
+
+def _knots(z: Floats, shares: Floats) -> Floats:
+    return np.unique(np.nanquantile(z, shares, method="lower"))
+
+
+def _evidence(current: Fitted, dose: Floats) -> float:
+    return with_dose(current.fit, current.precision, centred(dose, current.fit.information)).evidence

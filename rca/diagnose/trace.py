@@ -74,8 +74,11 @@ class Tracer:
                 for departure in self._departures(node, mechanisms.own[name], against_siblings)
             ]
             options.sort(key=lambda option: -option.loss)
-            if options and options[0].loss > max(share * whole, 0):
-                groups = _separate_faults(options)
+            separate = _separate_faults(options)
+            # Several machines may be off in one signal, each with too small a part of the loss.
+            alike = [g[0] for g in separate if g[0].node is options[0].node][: None if against_siblings else 1]
+            if sum(option.loss for option in alike) > max(share * whole, 0):
+                groups = separate
                 break
         for node in [groups[0][0].node] if groups else mechanisms.nodes.values():
             marked = self._marked(node, mechanisms.own[node.column.node], groups[0] if groups else [])

@@ -1,5 +1,7 @@
 """Sums and ranks by group, on arrays with gaps."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rca.model.arrays import Floats, Ints
@@ -11,6 +13,24 @@ def group_means(values: Floats, codes: Ints) -> Floats:
     present = values == values
     means = np.bincount(codes, np.where(present, values, 0)) / np.maximum(np.bincount(codes, present), 1)
     return means[codes]
+
+
+def group_medians(values: Floats, codes: Ints, groups: int) -> Floats:
+    """The lower median of each group, or 0 for one with no value."""
+    present = values == values
+    values, codes = values[present], codes[present]
+    sizes = np.bincount(codes, minlength=groups)
+    middles = np.cumsum(sizes) - sizes // 2 - 1
+    return np.where(sizes > 0, values[np.lexsort((values, codes))[middles]].astype(np.float64), 0)
+
+
+def crossed(labels: Iterable[Ints | Floats], size: int) -> Ints:
+    """One code, from 0, for each combination of the labels that occurs."""
+    codes: Ints = np.zeros(size, np.int64)
+    for label in labels:
+        kinds, own = np.unique(label, return_inverse=True)
+        codes = np.unique(codes * len(kinds) + own, return_inverse=True)[1]
+    return codes
 
 
 def normal_scores(values: Floats) -> Floats:

@@ -39,7 +39,7 @@ class Line:
         return Response("result", "result", "binary", 1.0 * (self.rng.logistic(size=self.units) < np.log(rate) + harm))
 
     def survey(self, *responses, in_window=None):
-        names = {step: tuple(f"{step}-{k}" for k in (1, 2, 3)) for step in "ab"}
+        names = {step: tuple(f"{step}-{k + 1}" for k in range(self.machine[step].max() + 1)) for step in "ab"}
         stays = {step: Stays(names[step], self.machine[step], self.time - 50, self.time - 5) for step in "ab"}
         machines = [Column.of(s, "machine", "machine", 1.0 * self.machine[s], levels=names[s]) for s in "ab"]
         in_window = np.ones(self.units, bool) if in_window is None else in_window
