@@ -33,6 +33,7 @@ def cleared(
     named = {c.node for f in findings for c in (f, *f.twins) if c.factor != "machine" and c.level is None}
     named_labels = {(c.node, c.machine, c.level) for f in findings for c in (f, f.only_with, *f.twins) if c}
     causes = [finding for finding in findings if finding.verdict == "cause"]
+    named_labels |= {(f"{cause.step}.machine", cause.machine, None) for cause in causes}
     links = nx.DiGraph([(edge.cause, edge.effect) for edge in graph.edges])
 
     result: dict[str, Cleared] = {}

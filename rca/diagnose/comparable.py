@@ -42,7 +42,7 @@ class Comparable:
 
 def comparable(table: UnitTable) -> Comparable:
     product = crossed([c.codes for c in table.columns if c.origin == "given" and c.levels], len(table))
-    columns, levels = [], {}
+    columns, levels = [], dict[tuple[str, str], Floats]()
     for column in table.columns:
         if column.origin in ("signal", "factor") and not column.levels:
             if _only_counts_up(table, column):

@@ -135,9 +135,12 @@ def _labels(table: UnitTable, column: Column, givens: list[Column]) -> Iterator[
     clock = step_time(table, column.step)
     if clock is not None and always.weights.any() and (is_machine or len(column.levels) <= _MOST_CONDITIONS):
         bins = equal_bins(clock[always.rows], TIME_BINS)
+        # Where times are coarse, such as dates, there are fewer bins; each keeps its place in the whole span.
+        sizes = np.bincount(bins)
+        bins = np.minimum(np.rint((np.cumsum(sizes) - sizes) * TIME_BINS / len(bins)), TIME_BINS - 1).astype(int)[bins]
         codes = always.codes.astype(np.int32) * TIME_BINS + bins
         # A tester or a mould can go bad as a machine does. A lot, which is in use only briefly, cannot.
-        in_use = np.bincount(np.unique(codes) // TIME_BINS, minlength=len(always.weights)) > 0.6 * TIME_BINS
+        in_use = np.bincount(np.unique(codes) // TIME_BINS, minlength=len(always.weights)) > 0.6 * len(sizes)
         weights = always.weights * (1.0 if is_machine else 0.5 * in_use)
         yield Track(column, "in time", time_shapes(), always.rows, codes, weights)
 

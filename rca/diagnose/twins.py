@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import networkx as nx
 import numpy as np
 
-from rca.diagnose.sharpen import blamed
+from rca.diagnose.sharpen import blamed, label
 from rca.diagnose.space import machines_of
 from rca.diagnose.trace import Root
 from rca.model.graph import CausalGraph
@@ -27,7 +27,10 @@ def twins(table: UnitTable, graph: CausalGraph, roots: Sequence[Root]) -> tuple[
     for lead in (lead for one in roots for lead in one.term.rivals):
         rival, own = blamed(table, lead.probe), root.candidate
         same_machine = rival.factor == "machine" and (rival.step, rival.machine) == (own.step, own.machine)
-        if (rival.node not in related or root.column.levels) and not same_machine:
+        # A pair of labels is named after its first, though the rival may be the root itself with that condition.
+        other = lead.probe.track.other
+        narrower = other is not None and label(other, lead.probe.scope % len(other.levels)) == own
+        if (rival.node not in related or root.column.levels) and not same_machine and not narrower:
             found.append(rival)
     named = {(c.node, c.level, c.machine if c.factor == "machine" else None): c for c in found[::-1]}
     return tuple(
@@ -51,10 +54,10 @@ def _copies(table: UnitTable, root: Root) -> list[Candidate]:
             and other.origin != "given"
         ):
             both = rows[~np.isnan((values := other.values)[rows])]
-            if len(both) >= max(0.5 * len(rows), 10) and np.ptp(values[both]) > 0 < np.ptp(column.values[both]):
+            if len(both) >= max(0.5 * len(rows), 10):
                 # From one unit to the next as well: any two signals that made the same large jump correlate.
                 pair = np.array([column.values[both], values[both]], np.float64)
-                if min(abs(np.corrcoef(v).min()) for v in (pair, np.diff(pair))) > _COPY:
+                if all(np.ptp(v, axis=1).all() and abs(np.corrcoef(v).min()) > _COPY for v in (pair, np.diff(pair))):
                     step = None if other.origin == "ambient" else other.step
                     copies.append(
                         Candidate(step=step, machine=own.machine if step == own.step else None, factor=other.factor)

@@ -114,3 +114,25 @@ def test_one_mistyped_measurement_does_not_size_a_cause(line):
 def test_a_line_with_one_good_unit_says_that_it_cannot_be_explained(line):
     made = line(10, units=200)
     assert "too few good units" in explain(made, replace(made.defects(), values=1.0 * (np.arange(200) > 0))).note
+
+
+def test_dates_without_a_time_of_day_keep_the_evidence_for_an_onset(line):
+    made = line(0)
+    made.time = made.time[np.arange(made.units) // 1200 * 1200]
+    [finding] = causes(made, made.defects(1.5 * made.late * (made.machine["a"] == 1)))
+    assert (finding.machine, finding.pattern) == ("a-2", "shift") and finding.p_value < 1e-12
+
+
+def test_the_machine_of_a_cause_is_not_listed_as_cleared(line):
+    made = line(11)
+    heat = made.number("a.heat", made.noise() + 3 * made.late * (made.machine["a"] == 1))
+    diagnosis = explain(made, made.defects(harm_past(heat)))
+    assert (diagnosis.findings[0].node, diagnosis.findings[0].machine) == ("a.heat", "a-2")
+    assert "a-2" not in [cleared.machine for cleared in diagnosis.cleared if cleared.factor == "machine"]
+
+
+def test_a_number_that_rises_evenly_is_no_copy(line):
+    made = line(12)
+    made.columns.append(Column.of(None, "serial", "factor", 1.0 * np.arange(made.units)))
+    heat = made.number("a.heat", made.noise())
+    assert causes(made, made.defects(2 * harm_past(heat)))[0].twins == ()
