@@ -13,7 +13,7 @@ from rca.ingest.load import ingest
 from rca.ingest.loader import Progress
 from rca.ingest.outline import Outline, outline
 from rca.ingest.paths import matching
-from rca.ingest.profile import Guess, guess, match_serials
+from rca.ingest.profile import Guess, guesses, match_serials
 from rca.model.errors import DataError
 from rca.model.plant import Plant
 from rca.model.source import Source
@@ -32,11 +32,11 @@ def draft(exports: Sequence[Path], config: Path, progress: Progress) -> str:
         groups: dict[tuple[str, ...], tuple[Guess, list[Path]]] = {}
         for path in _files(plant, exports):
             progress(f"Looking at {path.name}")
-            found = guess(path)
-            first, paths = groups.setdefault(found.header, (found, []))
-            first.settings, first.doubts = found.settings | first.settings, found.doubts | first.doubts
-            first.labels = found.labels
-            paths.append(path)
+            for found in guesses(path):
+                first, paths = groups.setdefault((found.settings.get("sheet", ""), *found.header), (found, []))
+                first.settings, first.doubts = found.settings | first.settings, found.doubts | first.doubts
+                first.labels = found.labels
+                paths.append(path)
         lookups = [
             str(path) for found, paths in groups.values() if found.settings["kind"] not in _ORDER for path in paths
         ]
@@ -107,6 +107,8 @@ def _yaml(value: Any) -> str:
         return "{" + ", ".join(f"{key}: {_yaml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_yaml, value)) + "]"
+    if isinstance(value, bool):
+        return json.dumps(value)
     is_plain = re.fullmatch(r"\w[\w./*-]*", value) and value.lower() != "null"
     return value if is_plain else json.dumps(value, ensure_ascii=not value.isprintable())
 

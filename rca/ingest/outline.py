@@ -87,7 +87,7 @@ def _units(store: Store, found: Outline) -> None:
         raise DataError("no file has a column of results. Add the inspection's export.")
     numbers: list[str] = []
     labels: list[str] = []
-    two_valued = {}
+    two_valued, counts_of_defects = {}, set()
     for offset in range(0, len(names), 50):
         for column in store.units(columns=names[offset : offset + 50]).drop("unit", "time", "batch"):
             values = column.drop_nulls().cast(pl.String).str.strip_suffix(".0").alias("value")
@@ -100,6 +100,8 @@ def _units(store: Store, found: Outline) -> None:
                 found.outcomes.append(({"name": column.name} | keys, "confirm that this is the result to explain"))
             elif len(counts) > 1 and (column.dtype.is_numeric() or len(counts) < max(len(values) / 2, 10)):
                 (numbers if column.dtype.is_numeric() else labels).append(column.name)
+                if "0" in words and values.str.contains(r"^\d+$").all() and hinted(_AFTERMATH, [column.name]):
+                    counts_of_defects.add(column.name)
                 if len(counts) == 2:
                     two_valued[column.name] = counts["value"][1]
     if not found.outcomes:
@@ -107,7 +109,8 @@ def _units(store: Store, found: Outline) -> None:
             hinted(_RESULT, list(two_valued)) or hinted(_RESULT, numbers) or numbers[-1:] or list(two_valued) or names
         )
         name = choices[0]
-        keys = {"bad": [two_valued[name]]} if name in two_valued else {"worse": "higher"}  # type: ignore[dict-item]
+        scale: dict[str, Any] = {"count": True} if name in counts_of_defects else {"worse": "higher"}
+        keys = {"bad": [two_valued[name]]} if name in two_valued else scale
         found.outcomes.append(({"name": name} | keys, "a guess: name the result, and say what is bad"))
     outcomes = [outcome["name"] for outcome, _ in found.outcomes]
     labels, numbers = ([name for name in group if name not in outcomes] for group in (labels, numbers))

@@ -1,6 +1,7 @@
 """Guesses, from a file's first rows, what kind of source it is and which column plays which role."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from rca.config import presets
+from rca.ingest import workbook
 from rca.ingest.files import open_rows
 from rca.ingest.header import loosely
 from rca.ingest.numbers import Numbers
@@ -18,6 +20,7 @@ from rca.model.names import fold
 from rca.model.source import Source
 
 SAMPLE_CELLS = 500_000
+FEWEST_ROWS = 50  # of a sheet that is taken for a source of its own
 MOST_KEYS = 20  # a serial is among a table's first columns
 # The usual words for each role, the more telling ones first.
 _HINTS = {
@@ -31,11 +34,12 @@ _HINTS = {
     "tag": "tag tagname signal sensor variable point node parameter channel name",
     "value": "value val wert reading",
     "quality": "quality validity",
-    "batch": "batch order charge auftrag lot",
+    "batch": "batch order auftrag",
     "parent": "parent assembly",
     "child": "child component",
     "event": "event maintenance change ereignis",
 }
+_PLAIN_BATCHES = {word + ending for word in ("batch", "productionbatch") for ending in ("", "id", "no", "nr", "number")}
 
 
 @dataclass
@@ -45,6 +49,7 @@ class Guess:
     header: tuple[str, ...]
     settings: dict[str, Any]
     doubts: dict[str, str] = field(default_factory=dict)
+    rows: int = 0  # of those looked at
     labels: dict[str, set[str]] = field(default_factory=dict)  # of the columns that could hold serials
 
 
@@ -55,10 +60,36 @@ def hinted(hints: str, names: list[str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def guess(path: Path) -> Guess:
+def guesses(path: Path) -> list[Guess]:
+    """One for a file, or one for each table of a workbook that holds several, such as a route and its results."""
+    whole = guess(path)
+    if path.suffix.lower() not in (".xlsx", ".xls"):
+        return [whole]
+    tables: dict[tuple[str, ...], list[tuple[str, Guess]]] = {}
+    for title in workbook.titles(path):
+        with suppress(DataError):  # an empty sheet, or one of notes
+            found = guess(path, title)
+            tables.setdefault(found.header, []).append((title, found))
+    kept = [alike for header, alike in tables.items() if header == whole.header or _holds_records(alike[0][1])]
+    if len(kept) < 2:
+        return [whole]
+    for (title, found), *others in kept:
+        if not others:  # sheets with one header are found by it, and read together
+            found.settings["sheet"] = title
+    return [alike[0][1] for alike in kept]
+
+
+def _holds_records(found: Guess) -> bool:
+    """As against a summary or a list of codes."""
+    kind = found.settings["kind"]
+    has_serials = "unit" in {*found.settings.get("columns", ()), *found.header}
+    return kind not in ("units", "readings") or (found.rows >= FEWEST_ROWS and (kind == "readings" or has_serials))
+
+
+def guess(path: Path, sheet: str | None = None) -> Guess:
     if path.suffix.lower() == ".dfq":
         return Guess(("qdas",), {"kind": "units", "preset": "qdas"})
-    with open_rows(path, Source(kind="units"), str(path)) as opened:
+    with open_rows(path, Source(kind="units", sheet=sheet), str(path)) as opened:
         rows = next(opened.batches, pl.DataFrame())
     names = [name for name in rows.columns if not name.startswith(" ")]
     if not names or not rows.height:
@@ -69,7 +100,7 @@ def guess(path: Path) -> Guess:
         return Guess(("influx",), {"kind": "readings", "preset": "influx"})
     if {"id", "tagpath"} <= spelled:
         return Guess(header, {"kind": "tag_names"})
-    found = Guess(header, {})
+    found = Guess(header, {}, rows=rows.height)
     times = [name for name in names if _is_time(rows[name], found)]
     numbers = [name for name in names if name not in times and _is_number(rows[name], found, opened.point_is_usual)]
     for name, preset in presets().items():
@@ -87,11 +118,11 @@ def guess(path: Path) -> Guess:
     return found
 
 
-def match_serials(guesses: list[Guess]) -> None:
+def match_serials(sources: list[Guess]) -> None:
     """The results' serial is the column that holds the route's, whatever it is called."""
-    routes = (found for found in guesses if found.settings["kind"] == "route")
+    routes = (found for found in sources if found.settings["kind"] == "route")
     serials = {serial for found in routes for labels in found.labels.values() for serial in labels}
-    for found in (found for found in guesses if found.settings["kind"] == "units" and found.labels):
+    for found in (found for found in sources if found.settings["kind"] == "units" and found.labels):
         columns, shared = found.settings["columns"], {name: len(own & serials) for name, own in found.labels.items()}
         best = max(shared, key=shared.__getitem__)
         if shared[best] > max(2 * shared.get(columns.get("unit", "unit"), 0), len(found.labels[best]) / 10):
@@ -217,5 +248,7 @@ def _roles(
         doubts["kind"] = "read as a column for each tag; write `units` if each row is a part"
         return "readings", columns
     pick("unit", unique, unique)
-    pick("batch", [name for name in whole if not hinted("material supplier", [name])])
+    # A batch is only allowed for, never blamed, so a lot of some material must stay a factor.
+    batches = [name for name in whole if hinted("order auftrag", [name]) or loosely(name) in _PLAIN_BATCHES]
+    pick("batch", batches)
     return "units", columns

@@ -47,6 +47,12 @@ def sheets(path: Path, source: Source, name: str) -> Iterator[pl.DataFrame]:
         raise DataError(f"{name} cannot be read as a workbook ({reason}). Save it as xlsx, with no password.") from None
 
 
+def titles(path: Path) -> list[str]:
+    """Of the visible sheets."""
+    workbook = fastexcel.read_excel(path.read_bytes())
+    return [title for title in workbook.sheet_names if workbook.load_sheet(title, n_rows=1).visible == "visible"]
+
+
 def _columns(text: pl.DataFrame, header: int) -> set[str]:
     return {loosely(cell) for cell in text.row(header) if cell}
 

@@ -45,4 +45,5 @@ class Request(Record):
         if start and end and start.timestamp() >= end.timestamp():
             raise ConfigError(f"The window is empty: since ({since}) must come before until ({until}).")
         labels = {column: str(label) for column, label in (where or {}).items()}
-        return cls(since=start, until=end, outcomes=tuple(outcomes or ()), steps=tuple(steps or ()), where=labels)
+        outcomes, steps = ((names,) if isinstance(names, str) else tuple(names or ()) for names in (outcomes, steps))
+        return cls(since=start, until=end, outcomes=tuple(outcomes), steps=tuple(steps), where=labels)

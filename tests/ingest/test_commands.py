@@ -4,6 +4,7 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 from typer.testing import CliRunner
 
 import rca.config
@@ -166,3 +167,29 @@ def test_init_finds_the_results_serial_by_the_routes(site, serial):
     site.write("out/findings.json", "{}")
     site.write("out/containment.csv", "serial\n")
     assert [source.columns["unit"] for source in drafted(site).sources] == ["Seriennummer", serial]
+
+
+def test_init_takes_each_table_of_a_workbook(site, line):
+    route, units = (
+        frame.head(600).with_columns(pl.col(pl.Datetime).dt.replace_time_zone(None))
+        for frame in (line.route, line.units)
+    )
+    summary = pl.DataFrame({"defect": ["dent", "burn"], "count": [3, 4]})
+    sheets = {"Summary": summary, "Route": route, "March": units[:300], "April": units[300:], "Notes": pl.DataFrame()}
+    with xlsxwriter.Workbook(site.folder / "line.xlsx") as book:
+        for title, frame in sheets.items():
+            frame.write_excel(book, title)
+    assert [(source.kind, source.sheet) for source in drafted(site).sources] == [("route", "Route"), ("units", None)]
+    store = site.load()
+    assert (len(store.route()), len(store.units())) == (600, 600)
+
+
+def test_init_leaves_a_lot_open_to_blame_and_knows_a_count(site):
+    rng, rows = np.random.default_rng(0), np.arange(1000)
+    lot = rows // 100 + rng.integers(0, 3, 1000)
+    columns = {"Resin Lot": [f"R{n}" for n in lot], "Work Order": [f"W{n}" for n in rows // 20]}
+    pl.DataFrame(columns | {"Defects": rng.poisson(0.2 + (lot == 5))}).write_csv(site.folder / "parts.csv")
+    plant = drafted(site)
+    assert plant.sources[0].columns == {"batch": "Work Order"} and plant.outcomes[0].count
+    first = explain(plant, Request.of("UTC", outcomes="Defects")).outcomes[0].findings[0]
+    assert (first.verdict, first.level) == ("cause", "R5")
