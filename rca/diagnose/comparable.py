@@ -12,6 +12,7 @@ from rca.stats.groups import crossed, group_means, group_medians
 
 _SET_BY_PRODUCT = 0.5  # of the variance that one change in time would leave, the most that the products may leave
 _UNITS_OF_A_PRODUCT = 5
+_WILD = 2.0  # times the range of the middle 98%, beyond that range
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,26 @@ def comparable(table: UnitTable) -> Comparable:
         if column.origin in ("signal", "factor") and not column.levels:
             if _only_counts_up(table, column):
                 continue
+            column = _tamed(column)
             own = product if column.rows is None else product[column.rows]
             if product.any() and _set_by_product(column.data, own):
                 usual = levels[column.node, column.summary] = group_medians(column.data, own, product.max() + 1)
                 column = replace(column, data=(column.data - usual[own]).astype(np.float32))
         columns.append(column)
     return Comparable(replace(table, columns=tuple(columns)), product, levels)
+
+
+def _tamed(column: Column) -> Column:
+    """A rare wild value, such as a sensor's error code, stays the most extreme but no longer outweighs the rest."""
+    some = column.data[:: len(column.data) // 2000 + 1]
+    some = np.sort(some[some == some])
+    if len(some) < 100:
+        return column
+    low, high = float(some[len(some) // 100]), float(some[-1 - len(some) // 100])
+    low, high = low - _WILD * (high - low), high + _WILD * (high - low)
+    if low == high or (low <= np.nanmin(column.data) and np.nanmax(column.data) <= high):
+        return column
+    return replace(column, data=np.clip(column.data, low, high))
 
 
 def _only_counts_up(table: UnitTable, column: Column) -> bool:

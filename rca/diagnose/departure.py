@@ -71,6 +71,11 @@ def in_time(values: Floats, machine: str | None, rows: Ints, clock: Floats) -> l
     return [forward, replace(forward, changed=normal, normal=changed, exposed=normal, timing=mended)]
 
 
+def since(values: Floats, first: Departure, clock: Floats) -> list[Departure]:
+    """A further change after a lasting step, which may have been a harmless new setting."""
+    return in_time(values, first.machine, first.changed, clock)[:1] if first.timing.pattern == "shift" else []
+
+
 def _pattern(change: Change, lasting: bool, changed: Floats, normal: Floats) -> Pattern:
     low, high = np.quantile(normal, [0.1, 0.9])
     new_middle = np.median(changed)

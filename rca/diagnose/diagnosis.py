@@ -189,8 +189,9 @@ def _detectable(context: _Context, tracks: Sequence[Track], sized: Fitted, alpha
         needed, dose = ndtri(_POWER) - ndtri(alpha / np.exp(probe.cost)), np.nan_to_num(probe.dose())
         # Counts are nearly normal on the square-root scale, which the second line below converts from.
         weighted = (fit.information * dose)[:, None]
-        variance = float(weighted[:, 0] @ dose - fit.variance(weighted, fit.terms.T @ weighted)[0])
-        if variance > 1e-9:
+        raw = float(weighted[:, 0] @ dose)
+        variance = raw - float(fit.variance(weighted, fit.terms.T @ weighted)[0])
+        if variance > 0.002 * raw:  # or else it is in the model already
             effect = needed / np.sqrt(variance)
             effect = effect if fit.model.family == "measure" else 2 * np.log1p(effect / 2)
             losses.append(context.scale.counted @ (fit.model.mean(fit.eta + effect * dose) - fit.mean))

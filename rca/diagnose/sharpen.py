@@ -94,6 +94,13 @@ def _label_term(table: UnitTable, current: Fitted, lead: Lead, scope: Mask) -> T
     dose, exposed, when = inside * present, inside, Timing("always" if column.origin == "machine" else "chronic")
     if clock is not None and probe.form != "level":
         onset, end = _onset(current, probe, clock, dose)
+        if probe.form == "ramp" and lead.z > _STRONG:
+            # Scores favour the gentler dose when a machine fails outright, so refits decide.
+            sudden = replace(probe, shape=probe.track.shapes.forms.index("since"))
+            step = _onset(current, sudden, clock, dose)
+            rising, at_once = timing("ramp", clock, onset[0], end), timing("since", clock, step[0][0], step[1])
+            if _evidence(current, dose * at_once) > _evidence(current, dose * rising):
+                probe, (onset, end) = sudden, step
         ended = end if probe.form == "during" and end <= clock[inside].max() else None
         when = Timing("ramp" if probe.form == "ramp" else "episode" if ended else "shift", onset, ended)
         dose = dose * timing(probe.form, clock, onset[0], end)

@@ -9,7 +9,17 @@ from dataclasses import dataclass, replace
 import networkx as nx
 import numpy as np
 
-from rca.diagnose.departure import Departure, by_label, from_siblings, in_time, lifetime, mend, tracks_of, usual_levels
+from rca.diagnose.departure import (
+    Departure,
+    by_label,
+    from_siblings,
+    in_time,
+    lifetime,
+    mend,
+    since,
+    tracks_of,
+    usual_levels,
+)
 from rca.diagnose.loss import drop
 from rca.diagnose.mechanisms import Mechanisms, Node, Recut
 from rca.diagnose.sharpen import label
@@ -26,6 +36,7 @@ _LEAST_SIBLING_SHARE = 0.4
 _LEVEL_SHARE = 0.7  # of a change in a signal's peaks, that its mean must share to count as a change of level
 _BETTER = 1.15
 _LEAST_MARK = 0.15  # of a node's own variance, that a label must explain
+_LATER_SHARE = 0.7  # of the loss since a step, that a later change must account for to be the fault instead
 _SECOND_ROOT = 0.3  # of the first root's loss
 
 
@@ -66,10 +77,17 @@ class Tracer:
             touched = mechanisms.pushed(name, mend(mechanisms.own[name], departure.changed, departure.normal))
             return _Option(node, departure, touched, drop(model, {term: curve.doses(touched)}, self._counted))
 
+        def latest(first: _Option) -> _Option:
+            node, clock = first.node, clock_of(self._table, first.node.column)
+            if clock is None or first.loss < _LEAST_SHARE * whole / len(node.tracks):
+                return first
+            later = (option(node, found) for found in since(mechanisms.own[node.column.node], first.departure, clock))
+            return next((one for one in later if one.loss > _LATER_SHARE * first.loss), first)
+
         groups: list[list[_Option]] = []
         for against_siblings, share in ((False, _LEAST_SHARE), (True, _LEAST_SIBLING_SHARE)):
             options = [
-                option(node, departure)
+                latest(option(node, departure))
                 for name, node in mechanisms.nodes.items()
                 for departure in self._departures(node, mechanisms.own[name], against_siblings)
             ]

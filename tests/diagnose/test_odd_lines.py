@@ -136,3 +136,37 @@ def test_a_number_that_rises_evenly_is_no_copy(line):
     made.columns.append(Column.of(None, "serial", "factor", 1.0 * np.arange(made.units)))
     heat = made.number("a.heat", made.noise())
     assert causes(made, made.defects(2 * harm_past(heat)))[0].twins == ()
+
+
+def test_a_sensors_error_codes_do_not_hide_the_root(line):
+    made = line(13)
+    heater = made.noise() + 3 * made.late * (made.machine["a"] == 1)
+    heat = 0.9 * heater + 0.6 * made.noise()
+    for node, values in (("a.heater", heater), ("b.heat", heat)):
+        made.number(node, np.where(made.rng.random(made.units) < 0.005, -9999, values))
+    [finding] = causes(made, made.defects(harm_past(heat)))
+    assert (finding.path, finding.machine, finding.limit.low) == (("a.heater", "b.heat", "result"), "a-2", None)
+
+
+def test_a_larger_harmless_step_before_the_fault_is_not_its_onset(line):
+    made, at = line(0), np.arange(6000)
+    heat = made.number("a.heat", made.noise() - 6 * (at < 2000) + 3 * (at >= 4800) * (made.machine["a"] == 1))
+    [finding] = causes(made, made.defects(harm_past(heat)))
+    assert finding.onset.timestamp() == pytest.approx(made.time[4800], abs=3600)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_machine_that_fails_outright_has_a_sudden_onset(line, seed):
+    made = line(seed)
+    for k in range(3):
+        made.number(f"b.n{k}", made.noise())
+    [finding] = causes(made, made.defects(30.0 * made.late * (made.machine["a"] == 1)))
+    assert finding.pattern == "shift"
+    assert finding.onset.timestamp() == pytest.approx(made.time[3600], abs=7200)
+
+
+def test_what_could_be_seen_leaves_out_the_cause_already_found(line):
+    made = line(0)
+    response = made.defects(1.2 * (made.machine["a"] == 1))
+    diagnosis = explain(made, replace(response, values=np.where(made.machine["a"] == 2, np.nan, response.values)))
+    assert diagnosis.detectable < diagnosis.findings[0].avoidable.estimate
