@@ -40,6 +40,10 @@ def outline(plant: Plant, store: Store) -> Outline:
         _route(store.route(), found)
     if plant.kind != "continuous":
         _units(store, found)
+        # A batch is only allowed for. One that may be a lot of some material must be open to blame as well.
+        batches = [name for source in plant.sources for name in source.named("batch")]
+        known = [name for step, _ in found.steps for name in step["factors"]] + hinted("order auftrag", batches)
+        _add_unplaced([name for name in batches if name not in known], found)
     if tags := store.tags()["tag"].to_list():
         _tags(plant, tags, found)
     return found

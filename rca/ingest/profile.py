@@ -34,12 +34,11 @@ _HINTS = {
     "tag": "tag tagname signal sensor variable point node parameter channel name",
     "value": "value val wert reading",
     "quality": "quality validity",
-    "batch": "batch order auftrag",
+    "batch": "order auftrag batch charge lot",
     "parent": "parent assembly",
     "child": "child component",
     "event": "event maintenance change ereignis",
 }
-_PLAIN_BATCHES = {word + ending for word in ("batch", "productionbatch") for ending in ("", "id", "no", "nr", "number")}
 
 
 @dataclass
@@ -248,7 +247,5 @@ def _roles(
         doubts["kind"] = "read as a column for each tag; write `units` if each row is a part"
         return "readings", columns
     pick("unit", unique, unique)
-    # A batch is only allowed for, never blamed, so a lot of some material must stay a factor.
-    batches = [name for name in whole if hinted("order auftrag", [name]) or loosely(name) in _PLAIN_BATCHES]
-    pick("batch", batches)
+    pick("batch", [name for name in whole if not hinted("material supplier", [name])])
     return "units", columns

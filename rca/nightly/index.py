@@ -32,8 +32,9 @@ def write(plant: Plant, memory: Memory) -> None:
         [Link(row[0], _address(night)), *row[1:]]
         for night, row in zip(reversed(memory.nights), night_rows(plant, memory), strict=True)
     ]
+    banner = latest.stale.text if latest.stale else ""
     blocks: list[Block] = [
-        *(Text(line, "lead") for line in latest.headline.splitlines()),
+        *(Text(line, "lead") for line in latest.headline.splitlines() if line != banner),
         Link("Open the latest report", _address(latest)),
         *part("Findings", Table(FINDING_HEADS, finding_rows(plant, memory), sortable=False)),
         *part("Trend", *_trends(plant, memory)),
@@ -43,7 +44,7 @@ def write(plant: Plant, memory: Memory) -> None:
         ),
     ]
     subtitle = f"Last run {words.time(latest.finished, year=True)}, on data until {words.time(latest.end, year=True)}."
-    page = html(Page(plant.name, subtitle, latest.stale.text if latest.stale else "", blocks)).encode()
+    page = html(Page(plant.name, subtitle, banner, blocks)).encode()
     place({own: page, path(plant).name: page}, path(plant).parent)
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from rca.model.run import RunResult
 from rca.report.draw.svg import printable
 from rca.report.numbers import counted
-from rca.report.words import Words, causes, listed
+from rca.report.words import Words, causes, listed, unstable
 
 
 def show(result: RunResult, out: Path) -> None:
@@ -19,7 +19,7 @@ def show(result: RunResult, out: Path) -> None:
 
     if words.banner:
         say(words.banner, "bold yellow")
-    for diagnosis in result.outcomes:
+    for diagnosis, evidence in result.explained():
         say()
         if len(result.outcomes) > 1:
             say(diagnosis.name or "", "underline")
@@ -27,6 +27,8 @@ def show(result: RunResult, out: Path) -> None:
             verdict, size = words.answer(diagnosis)
             say(verdict, "bold")
             say(size)
+            if warning := unstable(evidence):
+                say(warning, "yellow")
         for rank, finding in enumerate(found, 1):
             say(f"{rank}. Likely cause: {words.claim(finding)}.", "bold")
             if loss := words.loss(diagnosis, finding):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from rca.model.evidence import Event, Scope
+from rca.model.evidence import Event, OutcomeEvidence, Scope
 from rca.model.history import History, Standing
 from rca.model.plant import Display, Plant
 from rca.model.request import Request
@@ -26,6 +26,15 @@ def headline(result: RunResult) -> str:
 
 def causes(diagnosis: Diagnosis) -> list[Finding]:
     return [finding for finding in diagnosis.findings if finding.verdict == "cause"]
+
+
+def unstable(evidence: OutcomeEvidence) -> str:
+    """What goes with "No cause found" where the outcome has moved all the same."""
+    beyond = sum(evidence.chart.beyond) if evidence.chart else 0
+    # One point in sixty falls outside by chance too often to mention.
+    if beyond < 2:
+        return ""
+    return f"Still, {beyond} points of the control chart are out of limits. What changed may not be in the data."
 
 
 def listed(items: Sequence[str], most: int = 6) -> str:

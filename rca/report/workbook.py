@@ -19,7 +19,7 @@ FINDINGS = {
     **{"Outcome": 14, "Rank": 7, "Verdict": 9, "Finding": 60, "Step": 12, "Machine": 12, "Factor": 16, "Level": 12},
     **{"Avoidable": 12, "Low": 9, "High": 9, "Loss in": 9, "Cost": 10, "Onset": 19, "Earliest onset": 19},
     **{"Latest onset": 19, "Ended": 19, "Safe from": 11, "Safe to": 10, "p-value": 10, "Path": 40, "Twins": 30},
-    "State": 20,
+    **{"State": 20, "Unit of the safe range": 22},
 }
 EFFECTS = {
     **{"Outcome": 14, "Step": 12, "Machine": 12, "Factor": 18, "For a rise of": 14, "Crude": 12, "Adjusted": 12},
@@ -88,6 +88,7 @@ def _findings(words: Words) -> Iterator[Sequence[Any]]:
                 *((f.limit.low, f.limit.high) if f.limit else [None] * 2),
                 *(f.p_value, " → ".join(f.path), "; ".join(map(words.subject, f.twins))),
                 words.standing(diagnosis, index),
+                f.limit and ("s" if words.is_duration(f.limit.node) else words.display(f.limit.node).unit),
             )
 
 

@@ -183,6 +183,7 @@ def test_times_and_fine_measurements_read_as_people_write_them(tmp_path):
     assert effect(survey, "p2").treated == "P2"
     report = rca.analyze(tmp_path / "plant.yaml", out=tmp_path / "out")
     assert re.search(r"cause: time since dressing, above [\d.]+ (h|min)\b", headline(report.result))
+    assert pl.read_excel(tmp_path / "out" / "report.xlsx")["Unit of the safe range"][0] == "s"
     assert "time since dressing (h)" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
 

@@ -187,9 +187,9 @@ def test_init_takes_each_table_of_a_workbook(site, line):
 def test_init_leaves_a_lot_open_to_blame_and_knows_a_count(site):
     rng, rows = np.random.default_rng(0), np.arange(1000)
     lot = rows // 100 + rng.integers(0, 3, 1000)
-    columns = {"Resin Lot": [f"R{n}" for n in lot], "Work Order": [f"W{n}" for n in rows // 20]}
+    columns = {"Resin Lot": [f"R{n}" for n in lot]}
     pl.DataFrame(columns | {"Defects": rng.poisson(0.2 + (lot == 5))}).write_csv(site.folder / "parts.csv")
     plant = drafted(site)
-    assert plant.sources[0].columns == {"batch": "Work Order"} and plant.outcomes[0].count
+    assert plant.sources[0].columns == {"batch": "Resin Lot"} and plant.outcomes[0].count
     first = explain(plant, Request.of("UTC", outcomes="Defects")).outcomes[0].findings[0]
     assert (first.verdict, first.level) == ("cause", "R5")

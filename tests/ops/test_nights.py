@@ -62,7 +62,7 @@ def test_stale_data_gets_a_banner_and_one_notice_that_waits_for_its_receiver(tmp
     assert result.history.stale.kinds == ("readings", "route", "units")
     assert result.outcomes[0].tested > 2000
     for page in (folder / "report.html", folder.parent / "index.html"):
-        assert "readings (6 days old)" in page.read_text(encoding="utf-8")
+        assert page.read_text(encoding="utf-8").count("readings (6 days old)") == 1
 
 
 def stale_of(folder, now, *sources):

@@ -289,3 +289,13 @@ def test_the_terminal_says_what_could_not_be_searched(line, capsys):
     terminal.show(line.result().model_copy(update=gaps), Path("out"))
     said = capsys.readouterr().out
     assert "for lack of data: print.presure." in said and "2 rows could not be read" in said
+
+
+def test_the_terminal_does_not_pass_an_unexplained_rise_for_health(line, capsys):
+    result = line.result()
+    nothing = {
+        "outcomes": (result.outcomes[0].model_copy(update={"findings": ()}),),
+        "evidence": (result.evidence[0].model_copy(update={"findings": ()}),),
+    }
+    terminal.show(result.model_copy(update=nothing), Path("out"))
+    assert re.search("No cause found.*out of limits", capsys.readouterr().out, re.DOTALL)

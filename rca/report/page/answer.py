@@ -6,7 +6,7 @@ from rca.report.numbers import counted, whole
 from rca.report.page.action import exposure, trial_in_brief
 from rca.report.page.blocks import Block, Facts, Section, Table, Text, part
 from rca.report.page.case import Case
-from rca.report.words import Words, listed
+from rca.report.words import Words, listed, unstable
 
 MOST_CAUSES = 3
 
@@ -19,8 +19,8 @@ def answer(case: Case, titled: bool) -> Section:
         verdict, size = words.answer(diagnosis)
         suspects = [words.subject(finding) for _, finding, _ in case.ranked("suspect")]
         watch = Facts([("Worth watching", f"{listed(suspects, 4)}. Not proven.")] if suspects else [])
-        calm = not (diagnosis.note or words.banner or words.still_open(diagnosis) or _unstable(case))
-        blocks: list[Block] = [Text(verdict, "answer"), Text(size, "lead"), Text(_unstable(case)), watch]
+        calm = not (diagnosis.note or words.banner or words.still_open(diagnosis) or unstable(case.evidence))
+        blocks: list[Block] = [Text(verdict, "answer"), Text(size, "lead"), Text(unstable(case.evidence)), watch]
         return Section(title, blocks, "clear" if calm else "unsure")
     blocks = []
     for rank, finding, evidence in found[:MOST_CAUSES]:
@@ -41,15 +41,6 @@ def answer(case: Case, titled: bool) -> Section:
     if rest := [words.subject(finding) for _, finding, _ in found[MOST_CAUSES:]]:
         blocks.append(Text(f"Other causes: {listed(rest)}."))
     return Section(title, blocks, "cause")
-
-
-def _unstable(case: Case) -> str:
-    chart = case.evidence.chart
-    beyond = sum(chart.beyond) if chart else 0
-    # One point in sixty falls outside by chance too often to mention.
-    if beyond < 2:
-        return ""
-    return f"Still, {beyond} points of the control chart are out of limits. What changed may not be in the data."
 
 
 def _twins(words: Words, finding: Finding) -> str:
