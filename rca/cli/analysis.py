@@ -4,11 +4,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from rca.model.errors import ConfigError, RcaError
+
+if TYPE_CHECKING:
+    from rca.model.plant import Plant
 
 commands = typer.Typer()
 
@@ -43,6 +46,17 @@ def labels(where: list[str] | None) -> dict[str, str]:
     return chosen
 
 
+def reporting_to(config: Path, out: Path | None) -> "Plant":
+    """The plant, if a report in `out` would leave its exports alone."""
+    import rca.config
+    from rca.ingest.paths import require_free
+
+    plant = rca.config.load(config)
+    if out:
+        require_free(plant, out / "report.xlsx")
+    return plant
+
+
 @contextmanager
 def progress_shown() -> Iterator[Callable[[str], None]]:
     """A spinner in a terminal, and plain lines in a log."""
@@ -69,10 +83,9 @@ def analyze(
     where: Where = None,
 ) -> None:
     """Load what is new, find the causes and write the report."""
-    import rca.config
     from rca.model.request import Request
 
-    plant = rca.config.load(config)
+    plant = reporting_to(config, out)
     request = Request.of(plant.timezone, since, until, outcome, step, labels(where))
     with progress_shown() as progress:
         from rca import pipeline
@@ -96,10 +109,9 @@ def run(
     where: Where = None,
 ) -> None:
     """Do the same as `analyze`, as a Prefect flow."""
-    import rca.config
     from rca.model.request import Request
 
-    plant = rca.config.load(config)
+    plant = reporting_to(config, out)
     request = Request.of(plant.timezone, since, until, outcome, step, labels(where))
     run_flow(
         "analyze",

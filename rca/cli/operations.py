@@ -114,6 +114,7 @@ def sql(
     import polars as pl
 
     import rca.config
+    from rca.ingest.paths import require_free
     from rca.nightly import export
     from rca.store import Store
     from rca.store.sql import query_to_parquet
@@ -122,7 +123,7 @@ def sql(
     if not plant.store.exists():
         raise RcaError(f"There is no store at {plant.store} yet. Load the exports with `rca ingest`.")
     if out:
-        export.require_free(plant, out)
+        require_free(plant, out)
     on_screen = out is None and sys.stdout.isatty()
     as_text = out is None or export.format_of(out) == ".csv"
     with TemporaryDirectory(prefix="rca-sql-") as folder:
@@ -158,12 +159,14 @@ def export(
     """Write the unit table, a row for each unit, for JMP, Minitab or Excel."""
     import rca.config
     from rca import pipeline
+    from rca.ingest.paths import require_free
     from rca.model.request import Request
     from rca.nightly import export
 
     plant = rca.config.load(config)
     request = Request.of(plant.timezone, since, until, outcome, step, labels(where))
-    export.require_free(plant, out)
+    export.format_of(out)
+    require_free(plant, out)
     with progress_shown() as progress:
         pipeline.ingest(plant, progress)
         frame = export.unit_frame(pipeline.survey(plant, request, progress)[1], plant.timezone)

@@ -1,12 +1,14 @@
 """The files that a source names."""
 
 import glob
+import os
 import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 
 from rca.config import relative
+from rca.model.errors import RcaError
 from rca.model.plant import Plant
 
 
@@ -30,6 +32,14 @@ def name_test(plant: Plant, patterns: Iterable[str]) -> Callable[[str], bool]:
         name == own or (fnmatch(name, own.replace("**/", "*")) and ("**" in own or name.count("/") == own.count("/")))
         for own in globs
     )
+
+
+def require_free(plant: Plant, out: Path) -> None:
+    """Raises for a file that the plant reads: writing it would destroy an export, or be loaded as one."""
+    patterns = [name for s in plant.sources for name in (*s.files, *(s.tag_names.files if s.tag_names else ()))]
+    is_export = out.exists() and any(out.samefile(path) for path in matching(plant, patterns))
+    if is_export or name_test(plant, patterns)(relative(plant, os.path.normpath(out.absolute()))):
+        raise RcaError(f"{plant.path.name} reads {out} as one of the plant's exports. Give --out another name.")
 
 
 def _natural(path: Path) -> tuple[str, str]:

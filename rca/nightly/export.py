@@ -1,6 +1,5 @@
 """Tables for other programs."""
 
-import os
 from pathlib import Path
 from typing import IO
 from uuid import uuid4
@@ -8,11 +7,8 @@ from uuid import uuid4
 import numpy as np
 import polars as pl
 
-from rca.config import relative
-from rca.ingest.paths import matching, name_test
 from rca.model.arrays import Floats, Ints
 from rca.model.errors import RcaError
-from rca.model.plant import Plant
 from rca.model.table import UnitTable
 
 # A spreadsheet would run such a cell as a formula.
@@ -63,15 +59,6 @@ def format_of(out: Path) -> str:
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise RcaError(f"Cannot tell the format of {out}. End its name with .csv or .parquet.")
     return out.suffix.lower()
-
-
-def require_free(plant: Plant, out: Path) -> None:
-    """Raises for a file that the plant reads: writing it would destroy an export, or be loaded as one."""
-    format_of(out)
-    patterns = [name for s in plant.sources for name in (*s.files, *(s.tag_names.files if s.tag_names else ()))]
-    is_export = out.exists() and any(out.samefile(path) for path in matching(plant, patterns))
-    if is_export or name_test(plant, patterns)(relative(plant, os.path.normpath(out.absolute()))):
-        raise RcaError(f"{plant.path.name} reads {out} as one of the plant's exports. Give --out another name.")
 
 
 def save(frame: pl.LazyFrame, out: Path) -> None:

@@ -137,3 +137,12 @@ def test_a_fix_cannot_come_before_the_data(tmp_path):
 
 def test_version():
     assert rca_says("--version") == f"rca {version('shopfloor-rca')}\n"
+
+
+@pytest.mark.parametrize("command", ["analyze", "run"])
+def test_no_report_is_written_over_an_export(tmp_path, faulty, command):
+    config = faulty(tmp_path)
+    pl.read_csv(tmp_path / "units.csv").write_excel(tmp_path / "report.xlsx")
+    config.write_text(config.read_text().replace("units.csv", "report.xlsx"))
+    with pytest.raises(RcaError, match="one of the plant's exports"):
+        rca_says(command, config, "--out", tmp_path)
