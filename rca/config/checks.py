@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from rca.config.document import Place
 from rca.model.errors import did_you_mean
-from rca.model.names import fold, is_listed
+from rca.model.names import fold, is_glob, is_listed
 from rca.model.plant import Plant
 from rca.model.source import ROLES, Source
 
@@ -137,7 +137,7 @@ def _outcomes(plant: Plant) -> Faults:
             yield ("given",), f"'{outcome.name}' is an outcome, so it cannot be given."
         columns = {fold(name) for name in outcome.any_of or (outcome.name,)}
         for at, step in enumerate(plant.steps):
-            if own := [name for name in step.factors if fold(name) in columns]:
+            if own := [name for name in step.factors if fold(name) in columns and not is_glob(name)]:
                 yield ("steps", at, "factors"), f"'{own[0]}' is an outcome, so it would be named as its own cause."
 
 

@@ -109,7 +109,6 @@ def test_the_demo_replaces_only_its_own_files(tmp_path):
 @pytest.mark.parametrize("command", [("export",), ("sql", "FROM route")])
 def test_no_export_is_written_over_or_among_the_plants_own(tmp_path, faulty, command):
     config = faulty(tmp_path)
-    config.write_text(config.read_text().replace("route.csv", "route*.csv"))
     rca_says("ingest", config)
     before = (tmp_path / "units.csv").read_bytes()
     (tmp_path / "below").mkdir()
@@ -143,6 +142,6 @@ def test_version():
 def test_no_report_is_written_over_an_export(tmp_path, faulty, command):
     config = faulty(tmp_path)
     pl.read_csv(tmp_path / "units.csv").write_excel(tmp_path / "report.xlsx")
-    config.write_text(config.read_text().replace("units.csv", "report.xlsx"))
+    config.write_text(config.read_text().replace("units*.csv", "report.xlsx"))
     with pytest.raises(RcaError, match="one of the plant's exports"):
         rca_says(command, config, "--out", tmp_path)
