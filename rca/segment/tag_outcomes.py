@@ -14,6 +14,7 @@ from rca.segment.panel import Read, changes, tick_means
 from rca.segment.recordings import Pace, within
 from rca.segment.responses import responses
 
+_COMMON = 0.2  # of the slices; a share of time that is zero in more than the rest is too skewed to be a measurement
 _FREQUENT = 20  # times that an alarm must fire to be counted
 
 
@@ -67,8 +68,11 @@ def gathered(values: Floats, codes: Ints, size: int, summed: bool) -> Floats:
 
 
 def tag_response(outcome: Outcome, tags: list[Floats], row: Ints) -> Response:
-    """From each tag's ticks, and their slices. A frequent alarm is measured by its share of the time, in percent."""
+    """From each tag's ticks, and their slices. An alarm is counted by slices, or measured in percent of the time."""
     columns = [gathered(values, row, 0, outcome.count) for values in tags]
     if outcome.bad or outcome.good:
-        return Response(outcome.name, outcome.name, "measure", 100 * np.fmax.reduce(columns))
+        share = np.fmax.reduce(columns)
+        if np.mean(share > 0) < _COMMON:
+            return Response(outcome.name, outcome.name, "binary", (share > 0).astype(np.float32))
+        return Response(outcome.name, outcome.name, "measure", 100 * share)
     return responses(outcome, [pl.Series(outcome.name, values, nan_to_null=True) for values in columns], [])[0]
