@@ -12,12 +12,14 @@ from scipy.special import log_ndtr
 
 from rca.diagnose.space import Probe, Track
 from rca.model.arrays import Floats
+from rca.stats.dealt import dealt_z
 from rca.stats.mixed import Fit, fit, skewed_z
 
 VAGUE = 1 / 5.0**2  # precision of a coefficient's prior: it only keeps a perfect separation finite
 _REFITS = 6
 _RIVAL_GAP = 8.0
 _SCORED = 24
+_FAIL_WHOLE = 2.0  # variance of the batches, in log odds
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def with_dose(current: Fit, precision: Floats, dose: Floats) -> Fit:
 def tested(probe: Probe, current: Fit, precision: Floats) -> Lead:
     dose = centred(probe.dose(), current.information)
     refit = with_dose(current, precision, dose)
-    return Lead(probe, ratio_z(current, refit) / np.sqrt(_inflation(refit, dose)))
+    return Lead(probe, min(ratio_z(current, refit) / np.sqrt(_inflation(refit, dose)), _among_batches(current, dose)))
 
 
 def screen(tracks: Sequence[Track], current: Fit, precision: Floats) -> list[Lead]:
@@ -121,3 +123,22 @@ def _inflation(refit: Fit, dose: Floats) -> float:
     if refit.model.family == "binary" and np.ptp(weights[weights > 0]) == 0:
         return 1.0
     return max(float((dose**2 @ refit.residuals**2) / (dose**2 @ refit.information)), 1.0)
+
+
+def _among_batches(current: Fit, dose: Floats) -> float:
+    """Where batches fail whole, their effects are far from normal and a few of them would pass for strong evidence.
+
+    So a dose that is much the same within a batch gets no larger z than if the batches' results were dealt at random.
+    """
+    model = current.model
+    if model.family != "binary" or current.variances[0] < _FAIL_WHOLE:
+        return np.inf
+    batch = model.background.batch[model.background.cell]
+    sizes = np.bincount(batch, model.weights)
+    doses, results = (
+        np.bincount(batch, v)[sizes > 0] / sizes[sizes > 0]
+        for v in (model.weights * dose, current.without_random_effects())
+    )
+    between = sizes[sizes > 0] @ doses**2 - (model.weights @ dose) ** 2 / sizes.sum()
+    whole = model.weights @ dose**2 - (model.weights @ dose) ** 2 / sizes.sum()
+    return dealt_z(doses, results) if between > 0.5 * whole > 0 else np.inf

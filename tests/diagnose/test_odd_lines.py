@@ -170,3 +170,16 @@ def test_what_could_be_seen_leaves_out_the_cause_already_found(line):
     response = made.defects(1.2 * (made.machine["a"] == 1))
     diagnosis = explain(made, replace(response, values=np.where(made.machine["a"] == 2, np.nan, response.values)))
     assert diagnosis.detectable < diagnosis.findings[0].avoidable.estimate
+
+
+def test_loads_that_fail_whole_by_chance_rarely_accuse_anything(line):
+    accused = 0
+    for seed in range(25):
+        made = line(seed, units=2400)
+        made.batch = np.arange(made.units) // 30
+        made.machine["a"] = made.rng.integers(3, size=80)[made.batch]
+        for k in range(8):
+            made.number(f"a.n{k}", made.rng.normal(size=80)[made.batch])
+        failed = (made.rng.random(80) < 0.06)[made.batch] | (made.rng.random(made.units) < 0.01)
+        accused += bool(causes(made, replace(made.defects(), values=1.0 * failed)))
+    assert accused <= 1
