@@ -24,6 +24,7 @@ from rca.discover.plant import discover
 from rca.effects.machines import machine_effects
 from rca.evidence.gather import gather
 from rca.ingest.load import ingest
+from rca.ingest.paths import require_free
 from rca.model.arrays import Floats
 from rca.model.explained import Explained
 from rca.model.graph import CausalGraph
@@ -174,6 +175,8 @@ def publish(result: RunResult, plant: Plant, out: Path | None, pdf: bool = False
     """Writes the reports and returns their folder: by default a new one under `reports/`, beside the config."""
     now = datetime.now(ZoneInfo(plant.timezone))
     folder = out or plant.path.parent / "reports" / f"{plant.path.stem}-{now:%Y%m%d-%H%M%S}-{token_hex(2)}"
+    if out is not None:
+        require_free(plant, out / "report.xlsx")
     write(result, folder, pdf)
     return folder
 

@@ -30,7 +30,7 @@ def assemble(frame: Frame, cuts: Iterable[Cut]) -> UnitTable:
 
     kept, reasons = [], dict[str, str]()
     for column in columns:
-        if reason := _unusable(column):
+        if reason := _unusable(column) or _follows_result(column, table):
             reasons.setdefault(column.node, reason)
         else:
             kept.append(column)
@@ -78,6 +78,18 @@ def _unusable(column: Column) -> str | None:
         return f"{NEVER_VARIED} (always {held}), so it is untested, not cleared"
     if len(values) < min(FEWEST_VALUES, column.size / 2):
         return f"nearly empty: {len(values)} of {column.size} units have a value"
+    return None
+
+
+def _follows_result(column: Column, table: UnitTable) -> str | None:
+    """A defect code or a repair time is written down because the unit failed."""
+    if column.origin != "factor":
+        return None
+    rows = np.flatnonzero(~np.isnan(column.data)) if column.rows is None else column.rows
+    for response in table.responses:
+        bad, good = (np.count_nonzero(response.values[rows] == result) for result in (1, 0))
+        if response.kind == "binary" and bad >= max(30 * good, FEWEST_VALUES) and np.nanmean(response.values) < 0.7:
+            return f"recorded only for defects, so it follows from {response.outcome} and cannot be its cause"
     return None
 
 

@@ -106,10 +106,11 @@ def oldest_wanted(plant: Plant, request: Request) -> float | None:
 
 
 def chosen(kind: str, asked: tuple[str, ...], names: list[str]) -> list[str]:
+    spelling = {fold(name): name for name in names} | {name: name for name in names}
     for name in asked:
-        if name not in names:
+        if fold(name) not in spelling:
             raise ConfigError(f"the config has no {kind} '{name}'. {did_you_mean(name, names)}")
-    return list(asked or names)
+    return [spelling.get(name) or spelling[fold(name)] for name in asked] or names
 
 
 def chosen_outcomes(plant: Plant, request: Request) -> list[Outcome]:

@@ -102,4 +102,14 @@ def _numeric(outcome: Outcome, columns: Sequence[pl.Series]) -> Response:
     only_floor = outcome.limits is not None and outcome.limits[1] is None
     worse = outcome.worse or ("lower" if only_floor else "higher")
     worst = (np.fmax if worse == "higher" else np.fmin).reduce(each)
+    low, high = outcome.limits or (None, None)
+    known = worst[~np.isnan(worst)]
+    if (
+        len(known)
+        and not ((known >= (-np.inf if low is None else low)) & (known <= (np.inf if high is None else high))).any()
+    ):
+        raise ConfigError(
+            f"outcome '{outcome.name}': no unit is within the `limits` {list(outcome.limits or ())}; the values run "
+            f"from {known.min():.6g} to {known.max():.6g}. Check the limits' unit, or use `worse` in their place."
+        )
     return Response(outcome.name, outcome.name, "measure", worst, worse, outcome.limits)

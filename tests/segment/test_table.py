@@ -282,3 +282,18 @@ def test_weights_undo_a_biased_sample_and_leave_a_random_one_alone(table_of, see
     assert np.nanmean(biased.values) > 2 * bad.mean()
     assert np.nansum(biased.values * biased.weights) == pytest.approx(bad.sum(), rel=0.15)
     assert np.ptp(response(rng.random(size) < 0.2).weights) == 0
+
+
+def test_a_column_filled_only_for_defects_is_left_out(table_of):
+    failed = np.arange(N) % 3 == 0
+    codes = [["crack", "burr"][k % 2] if bad else None for k, bad in enumerate(failed)]
+    units = {"unit": range(N), "result": np.where(failed, "NOK", "OK"), "x_code": codes, "x1": np.sin(np.arange(N))}
+    table = table_of(one_table(), Request(outcomes=("RESULT",), steps=("S",)), units=units)
+    assert [column.factor for column in table.columns] == ["x1"]
+    assert [item.reason[:25] for item in table.left_out] == ["recorded only for defects"]
+
+
+def test_limits_that_no_unit_meets_are_refused(table_of):
+    units = {"unit": range(N), "length": 50 + np.sin(np.arange(N)), "x1": np.cos(np.arange(N))}
+    with pytest.raises(RcaError, match=r"limits. \[4.9, 5.1\]; the values run from 49"):
+        table_of(one_table({"name": "length", "limits": [4.9, 5.1]}), units=units)
