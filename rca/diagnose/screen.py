@@ -4,7 +4,7 @@ A sieve can only lose power. The evidence that counts is the refit's likelihood 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -19,6 +19,7 @@ VAGUE = 1 / 5.0**2  # precision of a coefficient's prior: it only keeps a perfec
 _REFITS = 6
 _RIVAL_GAP = 8.0
 _SCORED = 24
+_ABSORBED = 1.0  # variance of the drift
 _FAIL_WHOLE = 2.0  # variance of the batches, in log odds
 
 
@@ -110,6 +111,13 @@ def screen(tracks: Sequence[Track], current: Fit, precision: Floats) -> list[Lea
         near = lead.log_p < min(0.5 * scored[0].log_p, scored[0].log_p + _RIVAL_GAP) + _RIVAL_GAP / 2
         if key not in leads and len(leads) < _REFITS and near:
             leads[key] = tested(lead.probe, current, precision)
+    crude = rough[0][1]
+    if current.variances[1] > _ABSORBED and not crude.track.column.levels:
+        # The drift has taken up an outage, so scores say little of the number that plainly goes with it.
+        track, key = crude.track, (crude.track.column.node, crude.track.family)
+        shapes = [replace(crude, shape=k) for k, form in enumerate(track.shapes.forms) if form == crude.form]
+        refits = [tested(shape, current, precision) for shape in shapes]
+        leads[key] = ranked([leads.get(key, refits[0]), *refits])[0]
     return ranked(list(leads.values()))
 
 

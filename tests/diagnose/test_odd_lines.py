@@ -183,3 +183,15 @@ def test_loads_that_fail_whole_by_chance_rarely_accuse_anything(line):
         failed = (made.rng.random(80) < 0.06)[made.batch] | (made.rng.random(made.units) < 0.01)
         accused += bool(causes(made, replace(made.defects(), values=1.0 * failed)))
     assert accused <= 1
+
+
+@pytest.mark.parametrize("seed", [1, 6])
+def test_an_outage_of_the_whole_line_is_not_lost_in_the_drift(line, seed):
+    made, at = line(seed), np.arange(6000)
+    for k in range(3):
+        made.number(f"b.n{k}", made.noise())
+    outage = (at > 3000) & (at < 3400)
+    made.number("a.air", made.noise() + 5 * outage)
+    assert [(f.node, f.machine, f.pattern) for f in causes(made, made.defects(8.0 * outage))] == [
+        ("a.air", None, "episode")
+    ]
