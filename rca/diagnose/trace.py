@@ -190,6 +190,9 @@ class Tracer:
             elif timing.pattern in ("shift", "ramp", "episode"):
                 timing = replace(timing, pattern="spikes" if column.summary in ("max", "min") else "spread")
         limit = _limit(term, curve, column, values, (changed | normal) & curve.scope)
+        if limit.low is not None and limit.high is not None and timing.pattern in ("shift", "ramp", "episode"):
+            fell = np.nanmean(values[changed]) < np.nanmean(values[normal])
+            limit = limit.model_copy(update={"high" if fell else "low": None})  # it left by the other side
         return Root(term, column, candidate, timing, node.path, exposed, curve.doses(mended), limit)
 
 

@@ -164,3 +164,12 @@ def test_an_operator_who_is_off_duty_has_not_ended_but_a_lot_has(line):
     lot = made.label("b.lot", (np.arange(made.units) + 200 * made.machine["b"]) // 700)
     findings = explain(made, made.defects(2.0 * (operator == 0) + 2.0 * (lot == 2))).findings
     assert {f.factor: f.ended is not None for f in findings[:2]} == {"operator": False, "lot": True}
+
+
+def test_a_shift_names_only_the_limit_that_it_crossed(line):
+    made = line(17)
+    pressure = made.number("a.pressure", made.noise() - 3 * made.late * (made.machine["a"] == 0))
+    finding = explain(made, Response("size", "size", "measure", pressure + made.noise(), limits=(-3.0, 3.0))).findings[
+        0
+    ]
+    assert (finding.pattern, finding.limit.high) == ("shift", None) and finding.limit.low < 0
