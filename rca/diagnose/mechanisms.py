@@ -9,6 +9,7 @@ import numpy as np
 from rca.diagnose.departure import tracks_of
 from rca.model.arrays import Floats, Ints
 from rca.model.graph import CausalGraph
+from rca.model.result import Edge
 from rca.model.table import Column, Summary, UnitTable
 from rca.stats.groups import group_means
 
@@ -47,6 +48,13 @@ class _Input:
         return features
 
 
+def firm_links(table: UnitTable, graph: CausalGraph) -> list[Edge]:
+    """Those that may move the blame. Had one factor departed and moved another of its step, invariance would have
+    shown it; the shape of their scatter alone is too weak a witness."""
+    factors = {column.node for column in table.columns if column.origin == "factor"}
+    return [edge for edge in graph.edges if edge.method != "anm" or edge.cause not in factors]
+
+
 class Mechanisms:
     """Each node is its parents' doing plus a part of its `own`.
 
@@ -57,7 +65,8 @@ class Mechanisms:
     def __init__(self, table: UnitTable, graph: CausalGraph, touch: Column, recut: Recut | None) -> None:
         self._table, self.touch = table, touch.node
         numbers = {c.node for c in table.columns if not c.levels and c.origin != "given"}
-        links = [e for e in graph.edges if {e.cause, e.effect} <= numbers and graph.dag.has_edge(e.cause, e.effect)]
+        links = [e for e in firm_links(table, graph) if {e.cause, e.effect} <= numbers]
+        links = [e for e in links if graph.dag.has_edge(e.cause, e.effect)]
         links.sort(key=lambda edge: -(edge.strength or 1))
         self.nodes = {touch.node: Node(touch, touch.values.astype(np.float64), tracks_of(table, touch), (touch.node,))}
         delays, queue = {touch.node: 0.0}, [touch.node]

@@ -32,7 +32,7 @@ from rca.model.table import Column, UnitTable
 
 # Shares of the loss that holding the touching value in its safe range would avoid.
 _LEAST_SHARE = 0.12
-_LEAST_SIBLING_SHARE = 0.4
+_LARGE_SHARE = 0.4
 _LEVEL_SHARE = 0.7  # of a change in a signal's peaks, that its mean must share to count as a change of level
 _BETTER = 1.15
 _LEAST_MARK = 0.15  # of a node's own variance, that a label must explain
@@ -85,7 +85,9 @@ class Tracer:
             return next((one for one in later if one.loss > _LATER_SHARE * first.loss), first)
 
         groups: list[list[_Option]] = []
-        for against_siblings, share in ((False, _LEAST_SHARE), (True, _LEAST_SIBLING_SHARE)):
+        # With no machine to name, a small departure must not hide a large chronic loss.
+        alone = term.column.origin == "factor" and len(mechanisms.nodes[mechanisms.touch].tracks) == 1
+        for against_siblings, share in ((False, _LARGE_SHARE if alone else _LEAST_SHARE), (True, _LARGE_SHARE)):
             options = [
                 latest(option(node, departure))
                 for name, node in mechanisms.nodes.items()
@@ -100,10 +102,7 @@ class Tracer:
                 break
         for node in [groups[0][0].node] if groups else mechanisms.nodes.values():
             marked = self._marked(node, mechanisms.own[node.column.node], groups[0] if groups else [])
-            if (
-                marked
-                and (found := option(node, marked[2])).loss > (_LEAST_SHARE if groups else _LEAST_SIBLING_SHARE) * whole
-            ):
+            if marked and (found := option(node, marked[2])).loss > (_LEAST_SHARE if groups else _LARGE_SHARE) * whole:
                 column, code, departure = marked
                 exposed, path = column.codes == code, (column.node, *node.path)
                 return [

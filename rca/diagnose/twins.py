@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import networkx as nx
 import numpy as np
 
+from rca.diagnose.mechanisms import firm_links
 from rca.diagnose.sharpen import blamed, label
 from rca.diagnose.space import machines_of
 from rca.diagnose.trace import Root
@@ -18,7 +19,7 @@ _COPY = 0.98
 def twins(table: UnitTable, graph: CausalGraph, roots: Sequence[Root]) -> tuple[Candidate, ...]:
     """`roots` are the ways in which one cause was reached."""
     root = roots[0]
-    links = nx.DiGraph([(edge.cause, edge.effect) for edge in graph.edges])
+    links = nx.DiGraph([(edge.cause, edge.effect) for edge in firm_links(table, graph)])
     links.add_nodes_from(root.path)
     # Rivals that the graph puts before or after the root are the same story, told from another point.
     related = {*root.path, *nx.descendants(links, root.column.node)}

@@ -173,3 +173,12 @@ def test_a_shift_names_only_the_limit_that_it_crossed(line):
         0
     ]
     assert (finding.pattern, finding.limit.high) == ("shift", None) and finding.limit.low < 0
+
+
+def test_a_wild_ancestor_does_not_take_the_blame_for_a_chronic_cause(line):
+    made = line(18)
+    wild = made.noise() * (1 + 1.5 * (np.arange(made.units) // 300 == 12))
+    made.number("a.feed", wild)
+    gap = made.number("a.gap", 0.4 * wild**2 + made.noise())
+    finding = explain(made, made.defects(0.8 * np.clip(gap - 1, 0, 2.5))).findings[0]
+    assert finding.node == "a.gap"
