@@ -87,7 +87,7 @@ def _follows_result(column: Column, table: UnitTable) -> str | None:
         return None
     rows = np.flatnonzero(~np.isnan(column.data)) if column.rows is None else column.rows
     for response in table.responses:
-        bad, good = (np.count_nonzero(response.values[rows] == result) for result in (1, 0))
+        bad, good = (int(np.sum(response.values[rows] == result)) for result in (1, 0))
         if response.kind == "binary" and bad >= max(30 * good, FEWEST_VALUES) and np.nanmean(response.values) < 0.7:
             return f"recorded only for defects, so it follows from {response.outcome} and cannot be its cause"
     return None

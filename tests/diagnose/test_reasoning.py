@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import networkx as nx
 import numpy as np
 import pytest
 
 from rca.diagnose.diagnosis import diagnose
+from rca.model.graph import CausalGraph
+from rca.model.result import Edge
 from rca.model.table import Response
 
 
@@ -175,10 +178,11 @@ def test_a_shift_names_only_the_limit_that_it_crossed(line):
     assert (finding.pattern, finding.limit.high) == ("shift", None) and finding.limit.low < 0
 
 
-def test_a_wild_ancestor_does_not_take_the_blame_for_a_chronic_cause(line):
+@pytest.mark.parametrize(("method", "root"), [("anm", "a.gap"), ("declared", "a.feed")])
+def test_only_a_confirmed_link_between_factors_moves_the_blame(line, method, root):
     made = line(18)
-    wild = made.noise() * (1 + 1.5 * (np.arange(made.units) // 300 == 12))
-    made.number("a.feed", wild)
-    gap = made.number("a.gap", 0.4 * wild**2 + made.noise())
-    finding = explain(made, made.defects(0.8 * np.clip(gap - 1, 0, 2.5))).findings[0]
-    assert finding.node == "a.gap"
+    gap = made.number("a.gap", made.noise() + 3 * made.late)
+    made.number("a.feed", gap + 0.5 * made.noise())
+    table, _ = made.survey(made.defects(1.5 * hinge(gap)))
+    graph = CausalGraph(nx.DiGraph([("a.feed", "a.gap")]), (Edge(cause="a.feed", effect="a.gap", method=method),))
+    assert diagnose(table, graph, alpha=0.01)[0].diagnosis.findings[0].node == root
