@@ -66,10 +66,6 @@ class Store:
         with self._reading() as connection:
             return [step for (step,) in connection.execute(query).fetchall()]
 
-    def unit_columns(self) -> tuple[str, ...]:
-        """All that `units` can be asked for. `_file` is the file that first gave a row's result."""
-        return (*self.columns("units"), records.FILE)
-
     def route(self, since: float | None = None, until: float | None = None) -> pl.DataFrame:
         """unit, step, machine, start, end and other columns: every visit of each unit that has one in range."""
         with self._reading() as connection:

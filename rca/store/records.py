@@ -9,7 +9,7 @@ from rca.store.cells import Catalog, columns
 from rca.store.connection import ACTIVE, fetch, moment
 from rca.store.labels import unified
 
-FILE = "_file"
+FILE = "_file"  # a column that `units` can be asked for: the file that first gave a row's result
 
 
 def _records(connection: DuckDBPyConnection, kind: str, catalog: Catalog, condition: str = "true") -> pl.DataFrame:
