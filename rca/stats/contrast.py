@@ -7,19 +7,18 @@ averaged over them, weighted by their restricted likelihood.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
 from scipy.special import softmax, stdtr
 
 from rca.model.arrays import Floats, Ints, Mask
 from rca.model.result import Interval
 from rca.stats.groups import equal_bins, group_means
 
-# The drift's share of a piece's variance, and its correlation from one piece to the next.
-_DRIFTS = [(0.0, 0.0), *((h, r) for h in (0.2, 0.5, 0.8, 0.95, 0.995) for r in (0.0, 0.35, 0.6, 0.8, 0.92, 0.97))]
+# The drift's share of a piece's variance, and its correlation from one piece to the next. Each pair is tried.
+_SHARES, _MEMORIES = (0.2, 0.5, 0.8, 0.95, 0.995), (0.0, 0.35, 0.6, 0.8, 0.92, 0.97)
 _STRETCHES = 96  # enough to tell a short memory from a long one; the cost grows with the cube
 _FEWEST_PIECES = 4
 _OWN_PIECES = 10  # for one group alone to show the noise
@@ -89,13 +88,18 @@ class Groups:
         order = group_means(time - time.min(), cells := 2 * groups.pieces + second)
         return cls(second, np.unique(np.c_[groups.pieces, order, cells], axis=0, return_inverse=True)[1], True)
 
-    @property
+    @cached_property
+    def _cells(self) -> tuple[Ints, Ints, Ints]:
+        """A cell is one group's part of a piece. Those that have units, each unit's, and the size of each."""
+        return _tallied(2 * self.pieces + self.second)
+
+    @cached_property
     def are_periods(self) -> bool:
         """Then they share a piece only at each end."""
-        return self.in_order and len(np.intersect1d(self.pieces[self.second], self.pieces[~self.second])) <= 2
+        return self.in_order and int(np.count_nonzero(np.diff(self._cells[0] // 2) == 0)) <= 2
 
     def take(self, rows: Mask) -> "Groups":
-        return Groups(self.second[rows], self.pieces[rows], self.in_order)
+        return self if rows.all() else Groups(self.second[rows], self.pieces[rows], self.in_order)
 
     def gap(self, values: Floats) -> float:
         return float(values[self.second].mean() - values[~self.second].mean())
@@ -120,15 +124,16 @@ class Groups:
 
     def contrast(self, values: Floats, noise_of: int | None = None, shape: Shape = "step") -> Contrast | None:
         """The noise is judged from both groups, or from group 0 or 1. None where there are too few pieces."""
-        cells, cell, counts = np.unique(2 * self.pieces + self.second, return_inverse=True, return_counts=True)
+        cells, cell, counts = self._cells
         used = len(cells) if noise_of is None else np.count_nonzero(cells % 2 == noise_of)
         if used < (_FEWEST_PIECES if noise_of is None and shape == "step" else _OWN_PIECES) or np.ptp(cells % 2) == 0:
             return None
         means = np.bincount(cell, values - values.mean()) / counts
-        own, precisions, logs, variances = _drifts(tuple(cells), tuple(counts), self.in_order, noise_of)
+        own, bases, precisions, logs, variances = _drifts(cells.tobytes(), counts.tobytes(), self.in_order, noise_of)
         design = _design(shape, cells, counts) if noise_of is None else np.ones((used, 1))
-        both = np.c_[design, means[own]]
-        products = both.T @ (precisions.reshape(-1, used) @ both).reshape(len(logs), used, -1)
+        both = bases @ np.column_stack([design, means[own]])
+        products = (both.mT[:, None] * precisions[:, :, None]) @ both[:, None]
+        products = products.reshape(-1, *products.shape[2:])
         inverse, crossed, freedom = np.linalg.inv(products[:, :-1, :-1]), products[:, :-1, -1], used - design.shape[1]
         coefficients = (inverse @ crossed[:, :, None])[:, :, 0]
         squares = products[:, -1, -1] - (coefficients * crossed).sum(axis=1)
@@ -185,7 +190,7 @@ class Groups:
     def _p_of_onsets(self, values: Floats) -> list[float]:
         """For the likeliest step and the likeliest episode, allowing for all the times that each could have had. A
         piece in which it begins or ends has a level of its own."""
-        pieces, place, counts = np.unique(self.pieces, return_inverse=True, return_counts=True)
+        pieces, place, counts = _tallied(self.pieces)
         if len(pieces) < _OWN_PIECES:
             return [1.0, 1.0]
         before, sums = np.cumsum(counts)[:-1], np.cumsum(np.bincount(place, values - values.mean()))[:-1]
@@ -200,10 +205,18 @@ class Groups:
         return [len(pieces) * step, len(starts) * episode]
 
 
-def _root(rising: Callable[[float], float], low: float, high: float) -> float:
-    from scipy.optimize import brentq  # slow to import, and most questions do without it
+def _tallied(codes: Ints) -> tuple[Ints, Ints, Ints]:
+    """What `np.unique` gives with the inverse and the counts, without sorting."""
+    counts = np.bincount(codes)
+    return np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[codes], counts[counts > 0]
 
-    return float(brentq(rising, low, high))
+
+def _root(rising: Callable[[float], float], low: float, high: float) -> float:
+    """By bisection, since scipy.optimize takes longer to import than a comparison takes."""
+    for _ in range(45):
+        middle = (low + high) / 2
+        low, high = (middle, high) if rising(middle) < 0 else (low, middle)
+    return (low + high) / 2
 
 
 def _design(shape: Shape, cells: Ints, counts: Ints) -> Floats:
@@ -217,18 +230,20 @@ def _design(shape: Shape, cells: Ints, counts: Ints) -> Floats:
 
 @lru_cache(maxsize=32)
 def _drifts(
-    cells: tuple[int, ...], sizes: tuple[int, ...], in_order: bool, noise_of: int | None
-) -> tuple[Mask, Floats, Floats, Floats]:
-    """The cells that show the noise; and for each drift, the inverse of their covariance, its log determinant, and the
-    variance of the groups' difference."""
-    (piece, side), counts = np.divmod(cells, 2), np.array(sizes)
-    lags, white = np.abs(piece[:, None] - piece), np.diag(counts.mean() / counts)
-    drifts = _DRIFTS if in_order else [drift for drift in _DRIFTS if drift[1] == 0]
-    powers = {memory: (memory ** np.arange(lags.max() + 1))[lags] for memory in {memory for _, memory in drifts}}
-    covariances = np.array([(1 - share) * white + share * powers[memory] for share, memory in drifts])
-    lever = (2 * side - 1) * counts / np.bincount(side, counts)[side]
-    own = np.ones(len(cells), bool) if noise_of is None else side == noise_of
-    roots = np.linalg.cholesky(covariances[:, own][:, :, own])
-    halves = [dtrtri(root, lower=True)[0] for root in roots]
-    logs = 2 * np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
-    return own, np.array([half.T @ half for half in halves]), logs, covariances @ lever @ lever
+    cells: bytes, sizes: bytes, in_order: bool, noise_of: int | None
+) -> tuple[Mask, Floats, Floats, Floats, Floats]:
+    """The cells that show the noise; for each memory, a basis in which both white noise and that drift are diagonal;
+    the precisions in it, as (memories, shares, cells); and for each drift, the log determinant of the cells'
+    covariance (up to a constant) and the variance of the groups' difference."""
+    (piece, side), counts = np.divmod(np.frombuffer(cells, int), 2), np.frombuffer(sizes, int)
+    memories, shares = np.array(_MEMORIES if in_order else [0.0])[:, None], np.array([0, *_SHARES])
+    drift = (memories ** np.arange(np.ptp(piece) + 1))[:, np.abs(piece[:, None] - piece)]
+    white, lever = counts.mean() / counts, (2 * side - 1) * counts / np.bincount(side, counts)[side]
+    own = np.ones(len(side), bool) if noise_of is None else side == noise_of
+    scale = white[own] ** -0.5
+    spectra, vectors = np.linalg.eigh(drift[:, own][:, :, own] * scale * scale[:, None])
+    diagonals = 1 + shares[:, None] * (spectra[:, None] - 1)
+    logs = np.log(diagonals).sum(axis=2)
+    logs[1:, 0] = np.inf  # no drift is one model, whatever its memory
+    variances = (1 - shares) * (lever**2 @ white) + shares * (drift @ lever @ lever)[:, None]
+    return own, vectors.mT * scale, 1 / diagonals, logs.ravel(), variances.ravel()
