@@ -78,33 +78,9 @@ def effect(
         to: The units to carry the effect over to, written as line=2, or a machine's name.
         proxies: Two signals that reflect a hidden cause.
     """
-    tried, compared, held, date = (
-        None if value is None else str(value) for value in (treated, control, held_at, change)
-    )
-    noise = mapping("gauge", gauge)
-    return ask(
-        lambda s: effects.effect(
-            s,
-            of,
-            on,
-            by,
-            through,
-            method,
-            among,
-            tried,
-            compared,
-            held,
-            change=date,
-            threshold=threshold,
-            gauge=noise,
-            to=to,
-            proxies=proxies or (),
-        ),
-        config,
-        since,
-        until,
-        where,
-    )
+    treated, control, held_at, change = (None if v is None else str(v) for v in (treated, control, held_at, change))
+    options = locals() | {"gauge": mapping("gauge", gauge), "proxies": proxies or ()}
+    return ask(effects.effect_with(options), config, since, until, where)
 
 
 @flow(name="what-if", persist_result=False)

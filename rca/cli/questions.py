@@ -88,33 +88,10 @@ def effect(
     json: Json = False,
 ) -> None:
     """Estimate what a signal, factor or machine does to an outcome."""
-    from rca.questions.effect import effect
+    from rca.questions.effect import effect_with
 
-    noise = pairs("--gauge", gauge or (), "pressure=0.05")
-    ask(
-        lambda s: effect(
-            s,
-            of,
-            on,
-            by,
-            through,
-            method,
-            among,
-            treated,
-            control,
-            held_at,
-            change=change,
-            threshold=threshold,
-            gauge=noise,
-            to=to,
-            proxies=proxy or (),
-        ),
-        config,
-        since,
-        until,
-        where,
-        json,
-    )
+    options = locals() | {"gauge": pairs("--gauge", gauge or (), "pressure=0.05"), "proxies": proxy or ()}
+    ask(effect_with(options), config, since, until, where, json)
 
 
 @commands.command("what-if")
