@@ -10,7 +10,6 @@ from rca.model.arrays import Floats, Ints
 from rca.model.result import CyclePart
 from rca.model.table import Column, Cycle
 from rca.segment.curves import Phases
-from rca.stats.groups import group_medians
 from rca.stats.linear import least_squares
 from rca.stats.warping import warped
 
@@ -86,14 +85,16 @@ def _means(values: Floats, bounds: Floats) -> Floats:
     points, gaps = values.shape[1], np.isnan(values)
     at = np.clip(np.nan_to_num(bounds), 0, 1).reshape(len(values), -1) * points
     whole = np.minimum(at.astype(int), points - 1)
+    width, part = np.diff(at.reshape(bounds.shape))[..., 0], at - whole
+    whole += points * np.arange(len(values))[:, None]
 
     def within(series: Floats) -> Floats:
         before = np.cumsum(series, axis=1, dtype=np.float64) - series
-        reached = np.take_along_axis(before, whole, 1) + (at - whole) * np.take_along_axis(series, whole, 1)
+        reached = before.take(whole) + part * series.take(whole)
         return np.asarray(np.diff(reached.reshape(bounds.shape))[..., 0])
 
-    width = np.diff(at.reshape(bounds.shape))[..., 0]
-    return within(np.where(gaps, 0, values)) / np.where((width > 0) & (within(1.0 * gaps) < 1e-6), width, np.nan)
+    is_whole = within(gaps) < 1e-6 if gaps.any() else True
+    return within(np.where(gaps, 0, values)) / np.where((width > 0) & is_whole, width, np.nan)
 
 
 def _by_phases(curves: Curves, phases: Phases) -> _Alignment:
@@ -172,9 +173,11 @@ def _landmarks(curves: Curves) -> Phases | None:
 def _less_normal(values: Floats, product: Ints) -> Floats:
     """A product with too few stays for a curve of its own is compared with all of them."""
     product = np.where(np.bincount(product)[product] >= _UNITS_OF_A_PRODUCT, product + 1, 0)
-    groups = product.max() + 1
-    normal = np.array([group_medians(column, product, groups) for column in values.T]).T
-    normal[0] = [group_medians(column, 0 * product, 1)[0] for column in values.T] if not product.all() else 0
+    normal = np.zeros((product.max() + 1, values.shape[1]))
+    for code in np.unique(product):
+        ordered = np.sort(values[product == code] if code else values, axis=0)
+        middle = (np.count_nonzero(~np.isnan(ordered), axis=0) - 1) // 2
+        normal[code] = np.nan_to_num(ordered[middle, np.arange(len(middle))])
     return np.asarray(values - normal[product])
 
 
