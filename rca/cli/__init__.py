@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -37,6 +38,8 @@ def options(
 
 def main() -> None:
     gc.set_threshold(50_000)  # importing the libraries would otherwise set off hundreds of collections
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, so more threads only spin
+    sys.setswitchinterval(0.0005)  # or each call into a library waits 5 ms for the thread that imports
     for stream in (sys.stdout, sys.stderr):
         # Windows would write a file or a pipe in its local code page, which lacks most letters and the minus sign.
         if isinstance(stream, io.TextIOWrapper):

@@ -270,12 +270,12 @@ class Reader(ABC):
     def _with_times(self, rows: pl.DataFrame) -> pl.DataFrame:
         roles = [role for role in _TIMES if role in self.roles]
         written = [self._written(rows, role) for role in roles]
-        faults = []
+        faults, offset = [], self.source.clock_offset
         for role, text, parsed in zip(roles, written, self._times.parse(*written), strict=True):
             time = in_utc(parsed, self._zone, "earliest")
-            rows = rows.with_columns((time + self.source.clock_offset).alias(own(role)))
+            rows = rows.with_columns((time + offset if offset else time).alias(own(role)))
             if self._zone != "UTC":
-                late = in_utc(parsed, self._zone, "latest") + self.source.clock_offset
+                late = in_utc(parsed, self._zone, "latest") + offset
                 rows = rows.with_columns(late.alias(own(f"late {role}")))
                 self._direction += int(time.to_physical().diff().sign().sum())
             if time.null_count():

@@ -45,10 +45,10 @@ class RecordsReader(Reader):
         fixed = rows.select(pl.col(own(role)).alias(role) for role in _FIXED[kind])
         columns = self._other_columns(rows)
         cells = self._cells(columns)
-        fields = pl.Series(self.writer.add_fields(self.entries, list(columns)), dtype=pl.Int32)
         fixed = fixed.with_columns(digest=_digest(fixed, cells, list(columns)))
         if kind == "units" and "unit" not in self.roles:
             fixed = fixed.with_columns(line=rows[LINE])
+        fields = pl.Series(self.writer.add_fields(self.entries, list(columns)), dtype=pl.Int32)
         cells = _with_spellings(cells, columns).with_columns(field=fields.gather(cells["column"]))
         self.writer.add_records(self.entries, fixed.hstack(rows.select(owner(rows))), cells.drop("column"))
 

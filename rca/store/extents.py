@@ -6,21 +6,13 @@ import polars as pl
 from rca.model.arrays import Ints
 
 
-def grouped(rows: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
+def grouped(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """Each load and tag with its `size`, and the order of rows that brings them together."""
-    names = rows["tag"].unique().sort()
-    code = rows["tag"].cast(pl.Enum(names)).to_physical().to_numpy()
+    load, places = ["load"] * ("load" in rows.columns), pl.col("index").list
+    groups = rows.select(*load, "tag").with_row_index().group_by(*load, "tag").agg("index")
     # A file's last row stays the last, which later tells a version that was cut short from an edited one.
-    if "load" in rows.columns:
-        load = rows["load"].to_numpy().astype(np.int64)
-        final = rows.with_columns(code=code).select(pl.col("code").last().over("load")).to_series().to_numpy()
-        key = 2 * len(names) * load + len(names) * (code == final) + code
-    else:
-        key = np.where(code == code[-1], np.array(len(names), np.min_scalar_type(len(names))), code)
-    order = np.argsort(key, kind="stable")
-    first = np.flatnonzero(np.append(True, np.diff(key[order]) != 0))
-    groups = rows.select(pl.col("^(load|tag)$"))[order[first]]
-    return groups.with_columns(size=np.diff(first, append=len(order))), order
+    groups = groups.sort(*load, places.last() == places.last().max().over(load or pl.lit(0)), "tag")
+    return groups.select(*load, "tag", size=places.len().cast(pl.Int64)), groups["index"].explode()
 
 
 def measured(rows: pl.DataFrame, sizes: Ints) -> tuple[pl.DataFrame, pl.Series]:
@@ -37,7 +29,9 @@ def measured(rows: pl.DataFrame, sizes: Ints) -> tuple[pl.DataFrame, pl.Series]:
         oldest, newest, ties = first + found["oldest"].to_numpy(), newest - found["newest"].to_numpy(), found["ties"]
 
     def filled(name: str) -> Ints:
-        return np.add.reduceat(rows[name].is_not_null().to_numpy(), first, dtype=int) if name in rows else 0 * sizes
+        if name not in rows:
+            return 0 * sizes
+        return sizes - np.diff(np.searchsorted(rows[name].is_null().arg_true().to_numpy(), after), prepend=0)
 
     last = rows[newest].rename({"time": "newest", "value": "last_value", "state": "last_state"}, strict=False)
     return last.with_columns(

@@ -1,6 +1,7 @@
 """Writes loads. All that happens within `writing` is one transaction."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
@@ -80,14 +81,28 @@ class Ledger:
 
 
 class Writer(Ledger):
-    def __init__(self, connection: DuckDBPyConnection) -> None:
+    """Rows are inserted on another thread, while the caller reads the next batch."""
+
+    def __init__(self, connection: DuckDBPyConnection, aside: Executor) -> None:
         super().__init__(connection)
-        self.connection = connection
+        self._connection, self._aside, self._inserting = connection, aside, list[Future[None]]()
         self._fields = dict(connection.execute("SELECT DISTINCT name, field FROM fields").fetchall())
         self._last_load = max((entry.id for entry in self.entries), default=0)
         newest = (f"(SELECT max(record) FROM raw_{kind})" for kind in ("route", "units", "genealogy", "events"))
         [(self._last_record,)] = connection.execute(f"SELECT greatest(0, {', '.join(newest)})").fetchall()
         self._before = {entry.id: replace(entry) for entry in self.entries}
+
+    @property
+    def connection(self) -> DuckDBPyConnection:
+        """Once all the rows that were added are in it. Raises what inserting them raised."""
+        while self._inserting:
+            self._inserting.pop(0).result()
+        return self._connection
+
+    def _insert(self, **tables: pl.DataFrame) -> None:
+        """Waits for the batch before, so that only two are ever in memory."""
+        connection = self.connection
+        self._inserting += [self._aside.submit(insert, connection, *table) for table in tables.items()]
 
     def changed(self) -> list[Entry]:
         """The loads whose rows in use have changed or are yet to be counted, as they were and as they are."""
@@ -176,7 +191,7 @@ class Writer(Ledger):
             self._tags[fold(name)] = (*known[:2], pattern)
         tags = pl.Series("tag", [self._tags[fold(name)][0] for name in groups["tag"]], dtype=pl.Int32)
         sizes = groups["size"].to_numpy()
-        stored = rows.select(held)[order]
+        stored = rows.select(held).rechunk()[order]
         stored = stored.with_columns(
             pl.Series(key.name, np.repeat(key.to_numpy(), sizes)) for key in (groups["load"], tags)
         )
@@ -187,8 +202,7 @@ class Writer(Ledger):
                 # A block that was exported twice has next to no ties that disagree. A coarse clock has many.
                 entry.reuses_keys |= 10 * (tied - count + stored.filter(load=entry.id).n_unique()) > tied
             _widen(entry, count, span)
-        insert(self.connection, "extents", extents.with_columns(is_distinct=ties == 0))
-        insert(self.connection, "raw_readings", stored)
+        self._insert(extents=extents.with_columns(is_distinct=ties == 0), raw_readings=stored)
 
     def add_fields(self, entries: Sequence[Entry], names: Sequence[str]) -> list[int]:
         """Notes the files' other columns, and returns their numbers."""
@@ -205,9 +219,10 @@ class Writer(Ledger):
         first, rows = self._last_record + 1, _with_load(entries, rows)
         self._last_record += rows.height
         record = pl.int_range(first, first + rows.height)
-        insert(self.connection, f"raw_{entries[0].kind}", rows.with_columns(record=record, rank=record))
         cells = cells.with_columns(rows["load"].gather(cells["row"]), record=pl.col("row").cast(pl.Int64) + first)
-        insert(self.connection, "cells", cells.drop("row"))
+        self._insert(
+            **{f"raw_{entries[0].kind}": rows.with_columns(record=record, rank=record)}, cells=cells.drop("row")
+        )
         times = [pl.col(name) for name in ("time", "start", "end") if name in rows.columns]
         ends = [end for at in times for end in (at.min().name.suffix(" min"), at.max())]
         serial = pl.first("unit") if "unit" in rows.columns else pl.lit(None)
@@ -257,7 +272,7 @@ def ledger(store: Store) -> Ledger:
 
 @contextmanager
 def writing(store: Store) -> Iterator[Writer]:
-    with store.connect(write=True) as connection:
+    with store.connect(write=True) as connection, ThreadPoolExecutor(1) as aside:
         connection.begin()
-        yield Writer(connection)
-        connection.commit()
+        yield (writer := Writer(connection, aside))
+        writer.connection.commit()

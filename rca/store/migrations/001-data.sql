@@ -8,7 +8,11 @@ CREATE TABLE refused (load INTEGER, line BIGINT, reason VARCHAR, text VARCHAR);
 CREATE TABLE config_names (kind VARCHAR, name VARCHAR);
 
 CREATE TABLE tags (id INTEGER, logged_as VARCHAR, pattern VARCHAR, tag VARCHAR, machine VARCHAR, signal VARCHAR);
-CREATE TABLE raw_readings (load INTEGER, tag INTEGER, time TIMESTAMPTZ, value DOUBLE, state VARCHAR);
+-- Naming a column's compression spares DuckDB from trying all the others on each block.
+CREATE TABLE raw_readings (
+    load INTEGER USING COMPRESSION rle, tag INTEGER USING COMPRESSION rle,
+    time TIMESTAMPTZ USING COMPRESSION bitpacking, value DOUBLE, state VARCHAR
+);
 CREATE TABLE extents (
     load INTEGER, tag INTEGER, oldest TIMESTAMPTZ, newest TIMESTAMPTZ, rows BIGINT, numbers BIGINT, states BIGINT,
     last_value DOUBLE, last_state VARCHAR
@@ -27,7 +31,10 @@ CREATE TABLE raw_events (
     time TIMESTAMPTZ, event VARCHAR, step VARCHAR, machine VARCHAR
 );
 CREATE TABLE fields (load INTEGER, field INTEGER, name VARCHAR);
-CREATE TABLE cells (load INTEGER, record BIGINT, field INTEGER, number DOUBLE, label VARCHAR);
+CREATE TABLE cells (
+    load INTEGER USING COMPRESSION rle, record BIGINT USING COMPRESSION bitpacking,
+    field INTEGER USING COMPRESSION rle, number DOUBLE, label VARCHAR
+);
 
 CREATE VIEW readings AS
 SELECT tags.tag, tags.machine, tags.signal, time, value, state
