@@ -130,8 +130,9 @@ def study(job: Job, machine: Machine, held: Mapping[str, Readings] | None = None
     for first in range(0, max(len(tags), 1), job.tags_at_once):
         some = tags[first : first + job.tags_at_once]
         readings = _read(job, some) if held is None else {tag: held[tag] for tag in some}
-        cuts.append(cut(job.frame, machine, readings))
-        kept |= {tag: thinned(readings.pop(tag)) for tag in list(readings)}
+        marked = {tag: with_gaps(log) for tag, log in readings.items()}
+        cuts.append(cut(job.frame, machine, marked))
+        kept |= {tag: thinned(readings.pop(tag), marked.pop(tag)) for tag in list(readings)}
     # A panel has all its signals on one clock already.
     is_sliced = isinstance(job.frame, Slices)
     return Study(reduce(or_, cuts), [] if is_sliced else lagged_covariances(grid(machine, job.frame.ambient, kept)))

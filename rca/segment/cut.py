@@ -10,7 +10,6 @@ from rca.model.series import Machine, Readings
 from rca.model.table import Summary
 from rca.segment.curves import Phases, curves, phases
 from rca.segment.frame import Frame
-from rca.segment.gaps import with_gaps
 from rca.segment.slices import Slices
 from rca.segment.windows import summarise
 
@@ -45,19 +44,19 @@ class Cut:
 
 
 def cut(frame: Frame, machine: Machine, readings: Mapping[str, Readings]) -> Cut:
-    """The frame's pause is closed in the `readings`."""
+    """The frame's pause is closed in the `readings`, and their gaps are marked."""
     stays = frame.table.stays[machine.step]
     rows = np.flatnonzero((stays.machine == stays.machines.index(machine.name)) & (stays.end >= stays.start))
     # The units of one load share a window, which is summarised once.
     windows, window_of = np.unique(stays.start[rows] + 1j * stays.end[rows], return_inverse=True)
 
     start, end = (frame.pause.moved(time) if frame.pause else time for time in (windows.real, windows.imag))
-    read = {tag: with_gaps(log) for tag, log in readings.items() if len(log.time)}
+    read = {tag: log for tag, log in readings.items() if len(log.time)}
 
     def summaries(tag: str) -> Summaries:
         per_unit = {name: v.astype(np.float32)[window_of] for name, v in summarise(read[tag], start, end).items()}
         blanked = int(np.count_nonzero(np.isnan(next(iter(per_unit.values())))))
-        return Summaries(per_unit, read[tag].levels, blanked, readings[tag].notes)
+        return Summaries(per_unit, read[tag].levels, blanked, read[tag].notes)
 
     signals, ambient = (
         {n: summaries(t) for n, t in tags.items() if t in read} for tags in (machine.tags, frame.ambient)

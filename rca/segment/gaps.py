@@ -1,5 +1,7 @@
 """Finds the stretches in which a tag's last value says nothing: outages and frozen sensors."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rca.model.arrays import Floats
@@ -25,10 +27,10 @@ def with_gaps(readings: Readings) -> Readings:
     silent = np.flatnonzero(pauses > OUTAGE * habit)
     polled = habit < 2 * usual and _noisy(value)
     if not polled and pauses[silent].sum() > 0.5 * (time[-1] - time[0]):
-        return Readings(time, value, readings.levels)  # a setting that changes in bursts: silence is its habit
+        return replace(readings, value=value)  # a setting that changes in bursts: silence is its habit
     after = np.append(silent + 1, len(time))
     starts = np.append(time[silent] + habit, time[-1] + (1 if polled else OUTAGE) * habit)
-    return Readings(np.insert(time, after, starts), np.insert(value, after, np.nan), readings.levels)
+    return replace(readings, time=np.insert(time, after, starts), value=np.insert(value, after, np.nan))
 
 
 def _noisy(value: Floats) -> bool:
@@ -42,11 +44,12 @@ def _thawed(value: Floats) -> Floats:
     A run at the tag's lowest or highest value stays: that is a drive switched off or a valve wide open.
     """
     same = value[1:] == value[:-1]
-    if np.count_nonzero(same) < FROZEN:
+    repeats = np.flatnonzero(same)
+    if len(repeats) < FROZEN or not (repeats[FROZEN - 2 :] - repeats[: 2 - FROZEN] == FROZEN - 2).any():
         return value
     firsts = np.flatnonzero(np.append(True, ~same))
     lengths = np.diff(firsts, append=len(value))
-    if len(firsts) < 100 or lengths.max() < FROZEN or np.mean(lengths == 1) < 0.5:
+    if len(firsts) < 100 or np.mean(lengths == 1) < 0.5:
         return value
     held = value[firsts]
     if not _noisy(held):  # a set point or a level that ramps and then holds

@@ -10,11 +10,14 @@ from rca.segment.gaps import sample, with_gaps
 MAX_TICKS = 1_000_000
 
 
-def thinned(readings: Readings) -> Readings:
-    """No more of a tag than a grid would keep, at whole multiples of a period so that tags stay in step."""
+def thinned(readings: Readings, held: Readings) -> Readings:
+    """No more of a tag than a grid would keep, at whole multiples of a period so that tags stay in step.
+
+    `held` is the tag with its gaps marked.
+    """
     if len(readings.time) <= MAX_TICKS:
         return readings
-    held, usual = with_gaps(readings), float(np.median(sample(np.diff(readings.time))))
+    usual = float(np.median(sample(readings.time[1:]) - sample(readings.time[:-1])))
     first, last = readings.time[1], readings.time[-1]
     period = usual * np.ceil((last - first) / usual / MAX_TICKS)
     time = period * np.arange(np.ceil(first / period), last / period)

@@ -8,6 +8,7 @@ from rca.model.table import Summary
 from rca.segment.gaps import sample
 
 SUMMARIES: tuple[Summary, ...] = ("mean", "max", "min", "spread", "slope")
+_AT_ONCE = 100_000  # readings, so that the passes over them stay in the processor's cache
 
 
 def summarise(readings: Readings, start: Floats, end: Floats) -> dict[Summary, Floats]:
@@ -20,10 +21,15 @@ def summarise(readings: Readings, start: Floats, end: Floats) -> dict[Summary, F
         return {"value": _longest_state(readings, start, end)}
     result = {summary: np.full(len(start), np.nan) for summary in SUMMARIES}
     known = np.flatnonzero(end >= start)
-    if len(known) and np.isfinite(readings.value).any():
-        known = known[np.argsort(start[known], kind="stable")]
-        for summary, values in zip(SUMMARIES, _summaries(readings, start[known], end[known]), strict=True):
-            result[summary][known] = values
+    known = known[np.argsort(start[known], kind="stable")]
+    stretches = np.split(known, np.searchsorted(start[known], readings.time[_AT_ONCE::_AT_ONCE]))
+    for rows in filter(len, stretches):
+        first, after = np.searchsorted(readings.time, [start[rows[0]], end[rows].max()], "right")
+        inside = slice(max(first - 1, 0), after)
+        own = Readings(readings.time[inside], readings.value[inside])
+        if np.isfinite(own.value).any():
+            for summary, values in zip(SUMMARIES, _summaries(own, start[rows], end[rows]), strict=True):
+                result[summary][rows] = values
     return dict(result)
 
 

@@ -1,10 +1,14 @@
 """Finds the numbers of a tag or column that are no measurements: codes for a gap, and readings in another unit."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import or_
+from typing import Any
 
 import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
+from numpy.typing import NDArray
 
 from rca.model.arrays import Floats, Mask, spans
 from rca.model.run import caution
@@ -84,48 +88,53 @@ def mended(
     return values
 
 
-def _sample(values: Floats) -> Floats:
-    some = values[:: (len(values) // _SAMPLE) | 1]
-    return some[~np.isnan(some)]
+def _sample(values: NDArray[Any]) -> NDArray[Any]:
+    return values[:: (len(values) // _SAMPLE) | 1]
+
+
+def _within(values: Floats, middle: float, margin: float) -> Mask:
+    return (values >= np.float64(middle - margin)) & (values <= np.float64(middle + margin))
 
 
 def _coded(values: Floats) -> Iterator[tuple[str, Mask]]:
     low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     found = {}
     for code in _CODES[np.abs(_CODES - np.clip(_CODES, low, high)) <= _SINGLE * np.abs(_CODES)]:
-        if (rows := np.abs(values - code) <= _SINGLE * abs(code)).any():
+        if (rows := _within(values, code, _SINGLE * abs(code))).any():
             found[float(values[rows.argmax()])] = rows
     if max(-low, high) >= _HUGE:
         rows = np.abs(values) >= _HUGE
         found[float(values[rows.argmax()])] = rows
-    rest = values[~np.any([np.isnan(values), *found.values()], axis=0)] if found else values[:0]
+    rest = ~reduce(or_, found.values(), np.isnan(values))
     for code, rows in found.items():
-        if _is_apart(code, int(rows.sum()), rest):
+        if _is_apart(code, rows, values, rest):
             yield f"{code:.7g}", rows
 
 
-def _is_apart(code: float, count: int, rest: Floats) -> bool:
-    """Whether the half of the way from the other values to the code that is nearer to it is all but empty."""
-    some = _sample(rest)
+def _is_apart(code: float, rows: Mask, values: Floats, rest: Mask) -> bool:
+    """Whether the half of the way from the `rest` of the values to the code that is nearer to it is all but empty."""
+    count, others = np.count_nonzero(rows), np.count_nonzero(rest)
+    some = values[_sample(np.flatnonzero(rest))]
     if len(some) < _FEW_VALUES or not some.any():
         return False
     low, middle, high = np.quantile(some, [0.1, 0.5, 0.9])
     distance = abs(code - middle)
     if len(np.unique(some)) <= _FEW_VALUES:  # a code must then dwarf every state or setting
-        return bool(abs(code) > 1 and distance > 4 * np.abs(some).max() and count < len(rest))
-    near = np.count_nonzero(np.abs(rest - code) < distance / 2)
+        return bool(abs(code) > 1 and distance > 4 * np.abs(some).max() and count < others)
     # From the median to a decile is 1.28 standard deviations. Real values are often 0 or -1, so those need five.
-    is_far = abs(code) > 1 or distance > 4 * (middle - low if code < middle else high - middle)
-    return bool(is_far and near < count and near <= 0.02 * len(rest))
+    if abs(code) <= 1 and distance <= 4 * (middle - low if code < middle else high - middle):
+        return False
+    near = np.count_nonzero(rest & (np.abs(values - code) < distance / 2))
+    return bool(near < count and near <= 0.02 * others)
 
 
 def _zeros(values: Floats) -> Mask | None:
     """The zeros, if they lie apart. A historian that interpolates leaves some of them a hair off."""
-    if not (values == 0).any():
+    if not (zeros := values == 0).any():
         return None
-    rest = _sample(values[values != 0])
-    zeros = np.abs(values) <= 1e-6 * np.median(np.abs(rest)) if len(rest) else values == 0
-    return zeros if _is_apart(0, int(zeros.sum()), values[~zeros & ~np.isnan(values)]) else None
+    if ((sizes := np.abs(_sample(values))) > 0).any():
+        zeros = _within(values, 0, 1e-6 * np.median(sizes[sizes > 0]))
+    return zeros if _is_apart(0, zeros, values, ~zeros & ~np.isnan(values)) else None
 
 
 def _dropouts(zeros: Mask, time: Floats | None, is_outcome: bool) -> tuple[Mask, bool]:
@@ -151,6 +160,14 @@ def _dropouts(zeros: Mask, time: Floats | None, is_outcome: bool) -> tuple[Mask,
     return dropouts, time is None or not is_erratic
 
 
+def _likeliest_step(series: Floats) -> int:
+    """By the cumulative sum. A long series is summed in blocks, well within which `_NEARBY` then finds the step."""
+    block = 1 if len(series) < 100_000 else _NEARBY // 10
+    firsts = np.arange(0, len(series), block)
+    sums = np.cumsum(np.add.reduceat(series, firsts, dtype=float))[:-1] - firsts[1:] * series.mean(dtype=float)
+    return int(firsts[1 + np.abs(sums).argmax()])
+
+
 def _change_of_unit(values: Floats) -> tuple[int, float, float] | None:
     """The row from which the values are in another unit, and that unit's factor and offset.
 
@@ -162,13 +179,14 @@ def _change_of_unit(values: Floats) -> tuple[int, float, float] | None:
     if len(some) < 2 * _FEWEST or some.max() < 1.5 * some.min():
         return None
     size = np.log(some)
-    split = int(np.abs(np.cumsum(size - size.mean()))[:-1].argmax()) + 1
+    split = _likeliest_step(size)
     # Most series are ruled out on the sample: the least factor, that of Fahrenheit, is 0.6 on this scale.
     if abs(size[:split][-_FEWEST:].mean() - size[split:][:_FEWEST].mean()) < 0.3 and np.ptp(size) < 2:
         return None
-    rows = np.flatnonzero(np.abs(values) > 0)
-    size = np.log(np.abs(values[rows]))
-    split = int(np.abs(np.cumsum(size - size.mean()))[:-1].argmax()) + 1
+    rows = np.flatnonzero((values > 0) | (values < 0))
+    size = values[rows]
+    np.log(np.abs(size, out=size), out=size)
+    split = _likeliest_step(size)
     # Beside a short stretch, noise moves that split. One about the middle of the two levels is exact.
     first, last = max(split - _NEARBY, 0), split + _NEARBY
     nearby = size[first:last] - np.mean(np.quantile(size[first:last], [0.02, 0.98]))

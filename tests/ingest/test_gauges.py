@@ -47,6 +47,13 @@ HEALTHY = {
 }
 
 
+@pytest.mark.parametrize("first", [41, 150_007, 299_981])
+def test_a_long_series_is_mended_to_the_reading(first):
+    steady, row = np.tile(STEADY, 100), np.arange(300_000)
+    found, _ = mend(np.where(row >= first, steady * 1000, steady))
+    np.testing.assert_allclose(found, steady)
+
+
 @pytest.mark.parametrize("name", HEALTHY)
 def test_real_values_are_left_alone(name):
     found, said = mend(HEALTHY[name])

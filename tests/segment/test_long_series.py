@@ -49,6 +49,6 @@ def test_the_time_between_a_baseline_and_its_window_is_not_read(tmp_path, monkey
 
 def test_very_long_tags_are_thinned_in_step():
     time = 1.8e9 + np.arange(2.5 * MAX_TICKS)
-    first, second = (thinned(Readings(time[skip:], time[skip:] % 1000)) for skip in (0, 7))
+    first, second = (thinned(log, log) for log in (Readings(time[skip:], time[skip:] % 1000) for skip in (0, 7)))
     assert len(first.time) <= MAX_TICKS and np.isin(second.time, first.time).all()
     np.testing.assert_equal(first.value, first.time % 1000)

@@ -1,5 +1,7 @@
 """Window summaries, gaps and the grid, against plain references."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -50,6 +52,15 @@ def test_summaries_match_a_second_by_second_reference(log, spans, offset):
             slope = 12 * (held - offset) @ middle / len(held) ** 3
             expected = {"mean": good.mean(), "max": good.max(), "min": good.min(), "spread": good.std(), "slope": slope}
         assert {name: values[row] for name, values in found.items()} == pytest.approx(expected, abs=1e-4, nan_ok=True)
+
+
+@seeded
+@given(logs(st.floats(-1000, 1000)), windows)
+def test_summaries_are_the_same_stretch_by_stretch(log, spans):
+    whole = summarise(readings_of(log), *bounds(spans))
+    with patch("rca.segment.windows._AT_ONCE", 3):
+        for name, values in summarise(readings_of(log), *bounds(spans)).items():
+            np.testing.assert_allclose(values, whole[name], atol=1e-4)
 
 
 @seeded
