@@ -70,11 +70,18 @@ def filled_cells(columns: Sequence[pl.Series]) -> Iterator[pl.DataFrame]:
         if not chosen or not (height := len(columns[0])):
             continue
         parts = [columns[index] for index in chosen]
-        convert = (lambda values: values.cast(pl.Float64)) if kind == pl.Float64 else as_text
-        stacked = pl.concat([values if values.dtype == kind else convert(values) for values in parts], rechunk=False)
-        column, row = np.divmod(stacked.is_not_null().arg_true().to_numpy(), height)
+        # Most cells may be empty, so numbers of one type are converted only once those are gone.
+        if kind == pl.String or len({values.dtype for values in parts}) > 1:
+            parts = [v if v.dtype == kind else as_text(v) if kind == pl.String else v.cast(kind) for v in parts]
+        stacked = pl.concat(parts, rechunk=False)
+        filled = np.flatnonzero(stacked.is_not_null().to_numpy()).astype(np.uint32)
+        column, row = np.divmod(filled, height)
         cells = pl.DataFrame(
-            {"row": row, "column": np.array(chosen, np.uint32)[column], "cell": stacked.drop_nulls().rechunk()}
+            {
+                "row": row,
+                "column": np.array(chosen, np.uint32)[column],
+                "cell": stacked.drop_nulls().rechunk().cast(kind),
+            }
         )
         yield cells if kind == pl.Float64 else cells.with_columns(as_text(cells["cell"])).drop_nulls("cell")
 
@@ -106,12 +113,18 @@ def digests(values: pl.Series) -> NDArray[np.uint64]:
     """A hash of each value that, unlike polars' own, stays the same in every release."""
     if values.dtype != pl.String:
         return values.to_physical().cast(pl.Float64).fill_null(0.0).to_numpy().view(np.uint64)
-    if not values.count():
-        return np.zeros(len(values), np.uint64)
-    words = values.drop_nulls().unique()
+    if values.has_nulls():  # nearly all of a wide table's labels
+        found = np.zeros(len(values), np.uint64)
+        found[values.is_not_null().to_numpy()] = digests(values.drop_nulls())
+        return found
+    words = values.unique()
     spelled = words.str.to_lowercase().cast(pl.Binary).to_list()
     hashes = pl.Series([zlib.crc32(data) << 32 | zlib.crc32(data[::-1]) for data in spelled], dtype=pl.UInt64)
-    return values.replace_strict(words, hashes, default=0, return_dtype=pl.UInt64).fill_null(0).to_numpy()
+    return (
+        values.replace_strict(words, hashes, return_dtype=pl.UInt64).to_numpy()
+        if len(values)
+        else np.zeros(0, np.uint64)
+    )
 
 
 def mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:

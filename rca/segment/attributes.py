@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from rca.model.ahead import ahead
 from rca.model.arrays import Mask
 from rca.model.errors import ConfigError, did_you_mean
 from rca.model.names import fold, is_listed
@@ -13,7 +14,7 @@ from rca.model.plant import Outcome, Plant
 from rca.model.table import Response
 from rca.segment.gaps import with_gaps
 from rca.segment.results import Results
-from rca.segment.series import matching, numbers, text
+from rca.segment.series import floats, gathered, matching, numbers, text
 from rca.segment.visits import PREVIOUS_END
 from rca.segment.windows import summarise
 from rca.store import Store
@@ -21,6 +22,7 @@ from rca.store.gauges import mended
 from rca.store.labels import is_naming
 
 FIXED = ("unit", "step", "machine", "start", "end", PREVIOUS_END)
+_COLUMNS_AHEAD = 10
 
 
 class Attributes:
@@ -60,8 +62,8 @@ class Attributes:
 
     def of_units(self, names: Sequence[str]) -> Iterator[pl.Series]:
         """A unit with no value of its own takes its nearest source's."""
-        for column in self.results.attributes(names):
-            own = column.gather(self.units["record"])
+        found = ((column, gathered(column, self.units["record"])) for column in self.results.attributes(names))
+        for column, own in ahead(found, _COLUMNS_AHEAD):
             if len(self._made_from):
                 values = self._inherited.select("row", value=column.gather(self._inherited["record"])).drop_nulls()
                 values = values.unique("row", keep="first")
@@ -78,7 +80,7 @@ class Attributes:
             return text(column)
         steps = [step] if step else [at.name for at in self.plant.steps if self.plant.valid]
         valid = self.plant.valid_range(*(f"{at}.{name}" for at in steps), name, outcome.name if outcome else name)
-        values = column.to_numpy()
+        values = floats(column)
         is_count = bool(outcome and outcome.count)  # whose zeros are real
         found = mended(
             name,

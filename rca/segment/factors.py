@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from rca.model.plant import Plant
 from rca.model.result import LeftOut
 from rca.model.table import Column, Origin
 from rca.segment.attributes import Attributes
-from rca.segment.series import labels, matching, numbers
+from rca.segment.series import floats, labels, matching, numbers
 
 _LARGEST = np.finfo(np.float32).max
 TESTER = re.compile(r"(tester|inspector|test[\W_]?(station|bench|rig|stand))([\W_]?(id|no|name))?", re.IGNORECASE)
@@ -47,16 +48,20 @@ def factor_columns(plant: Plant, attributes: Attributes) -> Iterator[Column | Le
     for name in attributes.results.names:
         if TESTER.fullmatch(name) and not is_listed(name, reserved):
             from_units.setdefault(name, [(None, name)])
+    rows = None
     for series in attributes.of_units(list(from_units)):
-        for step_name, name in from_units[series.name]:
-            yield _column(step_name, name, "factor", series)
+        for one in (_column(step_name, name, "factor", series) for step_name, name in from_units[series.name]):
+            if isinstance(one, Column) and one.rows is not None:
+                # A station's measurements are filled for the same units, whose list is half of each one's memory.
+                rows = rows if rows is not None and np.array_equal(rows, one.rows) else one.rows
+                one = replace(one, rows=rows)
+            yield one
 
 
 def _column(step: str | None, name: str, origin: Origin, series: pl.Series) -> Column | LeftOut:
     identifier = LeftOut.of(step, name, "not_searched", "an identifier: most units have their own value")
     if series.dtype.is_numeric():
-        present = numbers(series.drop_nulls())
-        values = (series if series.dtype.is_float() else series.cast(pl.Float64)).to_numpy()
+        present, values = numbers(series.drop_nulls()), floats(series)
         if not (is_real := np.abs(present) <= _LARGEST).all():
             values, present = np.where(np.abs(values) <= _LARGEST, values, np.nan), present[is_real]
         if not len(present) or (present != np.rint(present)).any():

@@ -8,11 +8,10 @@ from rca.model.names import is_listed
 from rca.model.plant import Outcome, Plant
 from rca.model.run import caution
 from rca.segment import repeats
-from rca.segment.series import matching, seconds, text
+from rca.segment.series import gathered, matching, seconds, text
 from rca.store import Store
 from rca.store.records import LOAD, ORDER
 
-CELLS_AT_ONCE = 10_000_000
 FEW_COLUMNS = 20  # a table this narrow is read in one go
 _NAME_IT = "name that column on the units source, as in `columns: {position: site}`."
 
@@ -38,7 +37,7 @@ class Results:
         self._outcomes = {self.key(name): wanted[name] for name in sorted(wanted)}
         at_once = self.names if len(self.names) <= FEW_COLUMNS else sorted(wanted)
         self._merged = store.unit_rows(since, until)
-        self._held = self._merged.fixed.hstack(store.columns_of(self._merged, at_once))
+        self._held = self._merged.fixed.hstack(list(self._merged.columns(store.reading, at_once)))
         rows = self._held.select(
             "unit",
             "batch",
@@ -82,13 +81,12 @@ class Results:
             yield rows.drop_nulls("group").group_by("group", maintain_order=True).agg(one)["value"].alias(column.name)
 
     def _columns(self, names: Sequence[str], rows: pl.Series) -> Iterator[pl.Series]:
-        at_once = max(1, CELLS_AT_ONCE // max(1, len(self._held)))
         is_whole = len(rows) == len(self._held) and bool((rows.diff() == 1).all())
-        for index in range(0, len(names), at_once):
-            chunk = names[index : index + at_once]
-            held = set(chunk) <= set(self._held.columns)
-            table = self._held if held else pl.DataFrame(self._store.columns_of(self._merged, chunk))
-            yield from (table[name] if is_whole else table[name].gather(rows) for name in chunk)
+        is_held = set(names) <= set(self._held.columns)
+        for column in (
+            map(self._held.get_column, names) if is_held else self._merged.columns(self._store.reading, names)
+        ):
+            yield column if is_whole else gathered(column, rows)
 
     def _first(self, rows: pl.DataFrame, declared: list[str]) -> pl.DataFrame:
         """From rows in order of time."""

@@ -13,8 +13,19 @@ def seconds(name: str) -> pl.Expr:
     return pl.col(name).dt.epoch("us") / 1e6
 
 
+def floats(series: pl.Series) -> Floats:
+    """Where values and nulls take turns, polars converts or gathers them several times slower than it fills them."""
+    return (series if series.dtype.is_float() else series.cast(pl.Float64, strict=False)).fill_null(np.nan).to_numpy()
+
+
+def gathered(series: pl.Series, rows: pl.Series) -> pl.Series:
+    if series.dtype.is_float():
+        return pl.Series(series.name, floats(series)).gather(rows).fill_nan(None)
+    return series.gather(rows)
+
+
 def numbers(series: pl.Series) -> Floats:
-    values = series.cast(pl.Float64, strict=False).to_numpy()
+    values = floats(series).astype(np.float64, copy=False)
     return np.where(np.isfinite(values), values, np.nan)
 
 

@@ -1,6 +1,7 @@
 """Each unit's stay at each step, and the columns that follow from it: the machine and the wait."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -27,10 +28,15 @@ def routed(step: Step, visits: pl.DataFrame, machine: pl.Series | None) -> Stays
     return stays_at(step, machine, visits["step"].is_not_null(), numbers(visits["start"]), numbers(visits["end"]))
 
 
+@lru_cache(1)
+def _unknown(size: int) -> Floats:
+    """Steps share these times: for a million units, each copy in a stored analysis is 8 MB."""
+    return np.broadcast_to(np.nan, size)
+
+
 def unrouted(step: Step, machine: pl.Series | None, time: Floats | None, size: int) -> Stays:
     """A step that the route does not record. Given a `time`, its signals are read at that time less its delay."""
-    # Steps share these times where they can: for a million units, each copy is 8 MB.
-    at = np.broadcast_to(np.nan, size) if time is None else time - step.delay.total_seconds() if step.delay else time
+    at = _unknown(size) if time is None else time - step.delay.total_seconds() if step.delay else time
     machine = pl.Series(dtype=pl.String) if machine is None else machine
     return stays_at(step, machine, pl.repeat(True, size, eager=True), at, at)
 

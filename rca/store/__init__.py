@@ -111,16 +111,12 @@ class Store:
         """unit, time, batch and other columns: every row of each unit that has one in range, or has no time."""
         merged = self.unit_rows(since, until)
         unasked = {records.LOAD, records.ORDER} - set(columns or ())
-        return merged.fixed.drop(unasked).hstack(self.columns_of(merged, columns))
+        return merged.fixed.drop(unasked).hstack(list(merged.columns(self.reading, columns)))
 
     def unit_rows(self, since: float | None = None, until: float | None = None) -> records.Merged:
         """The rows of `units`, worked out once for a wide table whose columns are read in parts."""
         with self.reading() as connection:
             return records.units(connection, since, until, self.unwanted)
-
-    def columns_of(self, merged: records.Merged, names: Collection[str] | None) -> list[pl.Series]:
-        with self.reading() as connection:
-            return merged.columns(connection, names)
 
     def genealogy(self) -> pl.DataFrame:
         with self.reading() as connection:

@@ -1,19 +1,23 @@
 """A file's other columns, which are stored as one row for each filled cell, so that sparse tables stay small."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
 from duckdb import DuckDBPyConnection
 
 from rca.model.names import fold
-from rca.store.connection import among, fetch
+from rca.store.connection import among, by_runs, fetch
 from rca.store.gauges import without_missing
 from rca.store.labels import as_text, is_measured, is_naming, unified
 
-_CELLS_AT_ONCE = 10_000_000  # 0.6 GB if all are filled
+Connect = Callable[[], AbstractContextManager[DuckDBPyConnection]]
+_CELLS_AT_ONCE = 5_000_000  # 0.3 GB
 _MOST_DOUBLES = 50_000_000  # a larger table is returned in single precision
 
 
@@ -46,9 +50,12 @@ class Catalog:
 
 
 def columns(
-    connection: DuckDBPyConnection, catalog: Catalog, records: pl.DataFrame, size: int, wanted: Iterable[str] | None
+    connect: Connect, catalog: Catalog, records: pl.DataFrame, size: int, wanted: Iterable[str] | None
 ) -> Iterator[pl.Series]:
-    """`records` sends each `record` of a `load` to a `row`. Of two cells for one row, the later record's wins."""
+    """`records` sends each `record` of a `load` to a `row`. Of two cells for one row, the later record's wins.
+
+    No connection is held between one column and the next.
+    """
     chosen = list(catalog.fields) if wanted is None else [name for name in wanted if name in catalog.fields]
     number = pl.Float64 if size * len(catalog.fields) <= _MOST_DOUBLES else pl.Float32
     ids, rows = records["record"].to_numpy(), records["row"].to_numpy()
@@ -56,35 +63,56 @@ def columns(
     precedence = np.full(high - low + 1, -1)
     precedence[ids - low] = np.arange(len(ids))
     scope = f"{among('load', records['load'].unique())} AND record BETWEEN {low} AND {high}"
-    at_once = 1 + _CELLS_AT_ONCE // (1 + len(ids))
-    for offset in range(0, len(chosen), at_once):
-        names = chosen[offset : offset + at_once]
-        fields = among("field", (field for name in names for field in catalog.fields[name]))
-        cells = fetch(connection, f"SELECT load, field, record, number, label FROM cells WHERE {fields} AND {scope}")
-        cells = without_missing(connection, cells, "number")
-        parts = cells.drop("load").partition_by("field", as_dict=True)
-        for name in names:
-            part = pl.concat([parts.get((field,), cells.drop("load").clear()) for field in catalog.fields[name]])
-            order = precedence[part["record"].to_numpy() - low]
-            if (np.diff(order, prepend=0) < 0).any():
-                kept = np.argsort(order, kind="stable")[np.count_nonzero(order < 0) :]
-                part, order = part[kept], order[kept]
-            values = _typed(part, name, catalog)
-            values = values.cast(number) if values.dtype == pl.Float64 else values
-            target = rows[order]
-            if len(ids) > size or len(catalog.fields[name]) > 1:
-                latest = len(target) - 1 - np.unique(target[::-1], return_index=True)[1]
-                target, values = target[latest], values.gather(latest)
+    for name, part in _cells(connect, {name: catalog.fields[name] for name in chosen}, scope):
+        order = precedence[part["record"].to_numpy() - low]
+        if (np.diff(order, prepend=0) < 0).any():
+            kept = np.argsort(order, kind="stable")[np.count_nonzero(order < 0) :]
+            part, order = part[kept], order[kept]
+        values, target = _typed(part, name, catalog), rows[order]
+        values = values.cast(number) if values.dtype == pl.Float64 else values
+        if len(ids) > size or len(catalog.fields[name]) > 1:
+            latest = len(target) - 1 - np.unique(target[::-1], return_index=True)[1]
+            target, values = target[latest], values.gather(latest)
+        if values.dtype == pl.String:
             source = np.full(size, len(values), np.uint32)
             source[target] = np.arange(len(values))
             yield values.extend_constant(None, 1).rechunk().gather(source).alias(name)
+        else:
+            spread = np.full(size, np.nan, (filled := values.to_numpy()).dtype)
+            spread[target] = filled
+            yield pl.Series(name, spread, nan_to_null=True)
+
+
+def _cells(connect: Connect, fields: dict[str, set[int]], scope: str) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each column's cells. A query costs much the same for one column as for its neighbours too, so it takes many."""
+    if not fields:
+        return
+
+    def within(names: Iterable[str]) -> str:
+        return f"FROM cells WHERE {among('field', (field for name in names for field in fields[name]))} AND {scope}"
+
+    with connect() as connection:
+        found = connection.execute(f"SELECT field, count(*), count(label) {within(fields)} GROUP BY field").fetchall()
+    sizes, labelled = {field: size for field, size, _ in found}, {field for field, _, labels in found if labels}
+    ends = np.cumsum([sum(sizes.get(field, 0) for field in own) for own in fields.values()])
+    for _, group in groupby(zip(fields, ends // _CELLS_AT_ONCE, strict=True), itemgetter(1)):
+        names = [name for name, _ in group]
+        label = ", label" * any(fields[name] & labelled for name in names)
+        with connect() as connection:
+            cells = fetch(connection, f"SELECT load, field, record, number{label} {within(names)}")
+            cells = without_missing(connection, cells, "number").drop("load")
+        parts = by_runs(cells, "field")
+        for name in names:
+            yield name, pl.concat([parts.get(field, cells.clear()) for field in fields[name]])
 
 
 def _typed(cells: pl.DataFrame, name: str, catalog: Catalog) -> pl.Series:
-    numbers, labels = cells["number"], cells["label"]
+    numbers, labels = cells["number"], cells.get_column("label", default=pl.Series(dtype=pl.String))
+    if not labels.count():
+        return numbers
     # Lots such as 2603.10 are stored with their spelling. A measurement with such a name has a value for each row.
-    is_code = labels.count() and is_naming(name, surely=True) and 2 * numbers.n_unique() <= len(numbers)
+    is_code = is_naming(name, surely=True) and 2 * numbers.n_unique() <= len(numbers)
     words = labels.filter(numbers.is_null()) if is_naming(name, surely=True) else labels
-    if not labels.count() or (name not in catalog.names["labelled"] and not is_code and is_measured(numbers, words)):
+    if name not in catalog.names["labelled"] and not is_code and is_measured(numbers, words):
         return numbers
     return unified(labels.fill_null(as_text(numbers)), catalog.names["machine"] + catalog.names["label"])

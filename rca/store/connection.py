@@ -5,6 +5,7 @@ import os
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -158,6 +159,17 @@ class _Stream:
 
 def fetch(connection: DuckDBPyConnection, query: str, parameters: Sequence[object] = ()) -> pl.DataFrame:
     return pl.DataFrame(_Stream(connection.sql(query, params=list(parameters) or None)))
+
+
+def by_runs(rows: pl.DataFrame, key: str) -> dict[int, pl.DataFrame]:
+    """The rows of each tag or field. Each load has them in runs, so these are views, where the loads are not small."""
+    runs = rows[key].rle().struct.unnest()
+    if runs.height > rows.height / 1000:
+        return {value: part for (value,), part in rows.partition_by(key, as_dict=True).items()}
+    parts: dict[int, list[pl.DataFrame]] = defaultdict(list)
+    for after, (length, value) in zip(runs["len"].cum_sum(), runs.iter_rows(), strict=True):
+        parts[value].append(rows.slice(after - length, length))
+    return {value: pl.concat(own) for value, own in parts.items()}
 
 
 def register(connection: DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:

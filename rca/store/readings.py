@@ -1,6 +1,5 @@
 """Reads tags back as clean series."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,7 +9,7 @@ from duckdb import DuckDBPyConnection
 from rca.model.arrays import Ints, Mask
 from rca.model.names import fold
 from rca.model.series import Readings, Span
-from rca.store.connection import ACTIVE, among, fetch, moment
+from rca.store.connection import ACTIVE, among, by_runs, fetch, moment
 from rca.store.gauges import mended, without_missing
 from rca.store.labels import as_text, is_measured, unified
 
@@ -66,7 +65,7 @@ def readings(
     )
     earlier = extents.filter(~is_read).select(columns)
     rows = without_missing(connection, pl.concat([earlier.sort("load"), rows]), "value")
-    parts = _by_tag(rows)
+    parts = by_runs(rows, "tag")
     numeric = set(extents.filter(pl.col("numbers").sum().over("tag") > pl.col("states").sum().over("tag"))["tag"])
     found, coarse = {}, reusing_loads(connection)
     for name, number in ids.items():
@@ -76,17 +75,6 @@ def readings(
             value = mended(tag, log.value, None if low is None else (low, high), notes, is_outcome, log.time)
             found[name] = Readings(log.time, value, notes=tuple(notes))
     return found
-
-
-def _by_tag(rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
-    """Each load has its rows tag by tag, so these are views of long runs, where the loads are not small."""
-    runs = rows["tag"].rle().struct.unnest()
-    if runs.height > rows.height / 1000:
-        return {tag: part for (tag,), part in rows.partition_by("tag", as_dict=True).items()}
-    parts: dict[int, list[pl.DataFrame]] = defaultdict(list)
-    for after, (length, tag) in zip(runs["len"].cum_sum(), runs.iter_rows(), strict=True):
-        parts[tag].append(rows.slice(after - length, length))
-    return {tag: pl.concat(own) for tag, own in parts.items()}
 
 
 def reusing_loads(connection: DuckDBPyConnection) -> list[int]:

@@ -1,7 +1,8 @@
 """Reads route, units, genealogy and events back, with repeats dropped and corrections applied."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -10,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from rca.model.names import is_listed
 from rca.model.series import Span
-from rca.store.cells import Catalog, columns
+from rca.store.cells import Catalog, Connect, columns
 from rca.store.connection import ACTIVE, among, fetch, moment
 from rca.store.labels import unified
 from rca.store.readings import reusing_loads
@@ -64,7 +65,9 @@ def _with_families(connection: DuckDBPyConnection, catalog: Catalog, records: pl
     loads = {load: catalog.by_load[load] for load in records["load"].unique()}
     family = {load: kinds.setdefault(frozenset(held & outcomes or held), len(kinds)) for load, held in loads.items()}
     places = [name for name in catalog.fields if is_listed(name, catalog.names["position"])]
-    positions = list(columns(connection, catalog, records.with_row_index("row"), records.height, places))
+    positions = list(
+        columns(lambda: nullcontext(connection), catalog, records.with_row_index("row"), records.height, places)
+    )
     return records.with_columns(
         family=pl.col("load").replace_strict(family, return_dtype=pl.Int32),
         has_result=pl.col("load").is_in([load for load, held in loads.items() if held & outcomes]),
@@ -98,11 +101,11 @@ class Merged:
     places: pl.DataFrame
     catalog: Catalog
 
-    def columns(self, connection: DuckDBPyConnection, wanted: Collection[str] | None) -> list[pl.Series]:
-        return list(columns(connection, self.catalog, self.places, self.fixed.height, wanted))
+    def columns(self, connect: Connect, wanted: Collection[str] | None) -> Iterator[pl.Series]:
+        return columns(connect, self.catalog, self.places, self.fixed.height, wanted)
 
     def table(self, connection: DuckDBPyConnection, wanted: Collection[str] | None = None) -> pl.DataFrame:
-        return self.fixed.hstack(self.columns(connection, wanted))
+        return self.fixed.hstack(list(self.columns(lambda: nullcontext(connection), wanted)))
 
 
 def _merged(catalog: Catalog, records: pl.DataFrame, keys: list[str], fixed: list[pl.Expr]) -> Merged:

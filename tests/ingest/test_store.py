@@ -64,6 +64,25 @@ def test_a_load_is_whole_or_absent(site, script, words):
     assert count(site.load()) == 200_000
 
 
+@pytest.mark.parametrize("failing", [1, 3])
+def test_an_insert_that_fails_on_its_thread_undoes_the_load(site, monkeypatch, failing):
+    write_days(site, [0])
+    store, batches = site.load(READINGS), []
+    write_days(site, [1, 2, 3])
+
+    def unsure(connection, table, frame):
+        batches.append(table)
+        if table == "raw_readings" and batches.count(table) == failing:
+            raise duckdb.IOException("no room")
+        insert(connection, table, frame)
+
+    with monkeypatch.context() as patched, pytest.raises(StoreError, match="no room"):
+        patched.setattr("rca.store.writer.insert", unsure)
+        site.load()
+    assert count(store) == 50_000
+    assert count(site.load()) == 200_000
+
+
 def test_processes_take_turns(site):
     write_days(site, range(3))
     site.configure(READINGS)

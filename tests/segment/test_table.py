@@ -153,10 +153,21 @@ def test_a_file_in_which_a_whole_stretch_failed_is_kept(table_of):
 
 
 def test_a_wide_table_is_read_in_parts(table_of, monkeypatch):
-    monkeypatch.setattr("rca.segment.results.CELLS_AT_ONCE", 7 * N)
+    monkeypatch.setattr("rca.store.cells._CELLS_AT_ONCE", 7 * N)
     columns = {f"x{k:02}": np.cos(k + np.arange(N)) for k in range(30)}
     table = table_of(one_table(factors=["x??"]), units=pl.DataFrame(units(**columns)).reverse())
     equal([column.values for column in table.columns], list(columns.values()))
+
+
+def test_sparse_columns_that_are_filled_alike_share_their_rows(table_of):
+    filled = {"xa": 0, "xb": 0, "xc": 1}
+    columns = {
+        name: np.where(np.arange(N) % 4 == at, np.cos(np.arange(N) * ord(name[1])), np.nan)
+        for name, at in filled.items()
+    }
+    a, b, c = table_of(one_table(factors=["x?"]), units=pl.DataFrame(units(**columns))).columns
+    equal([a.values, b.values, c.values], list(columns.values()))
+    assert a.rows is b.rows
 
 
 def test_the_order_of_rows_and_columns_does_not_matter(table_of):
