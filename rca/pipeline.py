@@ -164,10 +164,12 @@ def survey(plant: Plant, request: Request, progress: Progress = _quiet) -> tuple
 
 def _recut(job: Job, table: UnitTable, column: Column, start: Floats, end: Floats) -> Floats:
     values, stays = np.full(len(table), np.nan), table.stays[column.step or ""]
+    pause = job.frame.pause
+    skip = (pause.start, np.fmin.reduce(start[end > pause.start], initial=pause.end)) if pause else None
     for machine in job.machines:
         if machine.step == column.step and (tag := machine.tags.get(column.factor)):
             rows = np.flatnonzero((stays.machine == stays.machines.index(machine.name)) & (end >= start))
-            for readings in job.store.readings([tag], job.frame.since, job.frame.until).values():
+            for readings in job.store.readings([tag], job.frame.since, job.frame.until, skip).values():
                 values[rows] = summarise(with_gaps(readings), start[rows], end[rows])[column.summary]
     return values
 

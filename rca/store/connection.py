@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Literal
 from uuid import uuid4
@@ -26,7 +27,7 @@ _SETTINGS: dict[str, Any] = {
     "TimeZone": "UTC",
     "memory_limit": "1GB",
 }
-_LONGEST_IN = 4  # DuckDB makes a join of a longer list, and a join returns its rows in any order
+_MOST_RUNS = 4  # DuckDB makes a join of a longer list, and a join returns its rows in any order
 _STORAGE = "v1.2.0"  # BI tools lag behind DuckDB, and each reads only the files of its own version or older
 ACTIVE = "load IN (SELECT id FROM loads WHERE active)"
 _BUSY = ("Could not set lock", "already open in", "used by another process", "different configuration")
@@ -188,17 +189,16 @@ def insert(connection: DuckDBPyConnection, table: str, frame: pl.DataFrame) -> N
 
 def among(column: str, ids: Iterable[int]) -> str:
     """A condition on whole numbers, spelled out so that DuckDB can skip blocks by it, and keeps the rows in order."""
-    chosen = sorted({int(value) for value in ids})
-    if not chosen:
+    wanted = {int(value) for value in ids}
+    if not wanted:
         return "false"
-    bounds = f"{column} BETWEEN {chosen[0]} AND {chosen[-1]}"
-    if chosen[-1] - chosen[0] < len(chosen):
-        return bounds
-    if len(chosen) <= _LONGEST_IN:
-        return f"{bounds} AND {column} IN {tuple(chosen)}"
-    wanted = set(chosen)
-    flags = [value in wanted for value in range(chosen[0], chosen[-1] + 1)]
-    return f"{bounds} AND {flags}[{column}::BIGINT + {1 - chosen[0]}]"
+    low, high = min(wanted), max(wanted)
+    gaps = sorted((pair for pair in pairwise(sorted(wanted)) if pair[1] - pair[0] > 1), key=lambda p: p[0] - p[1])
+    ends = [low, *chain(*sorted(gaps[: _MOST_RUNS - 1])), high]
+    runs = " OR ".join(f"{column} BETWEEN {a} AND {b}" for a, b in zip(ends[::2], ends[1::2], strict=True))
+    if len(gaps) < _MOST_RUNS:
+        return f"({runs})"
+    return f"({runs}) AND {[value in wanted for value in range(low, high + 1)]}[{column}::BIGINT + {1 - low}]"
 
 
 def moment(seconds: float | None, otherwise: str) -> str:

@@ -153,9 +153,9 @@ def test_a_missing_store_reads_as_empty(tmp_path):
     assert not store.path.exists()
 
 
-def test_rows_that_are_chosen_by_many_numbers_keep_their_order():
+@pytest.mark.parametrize("wanted", [[1, 3, 4, 7, 9, 12, 15], [1, 3, 5, 7], [2, 3, 16], [5]])
+def test_rows_that_are_chosen_by_many_numbers_keep_their_order(wanted):
     """The order of readings with one time is all that tells which came first."""
-    wanted = [1, 3, 4, 7, 9, 12, 15]
     with duckdb.connect(config={"threads": 4}) as connection:
         connection.execute("CREATE TABLE log AS SELECT range AS row, (range % 17)::UINTEGER AS tag FROM range(600000)")
         rows = fetch(connection, f"FROM log WHERE {among('tag', wanted)}")
