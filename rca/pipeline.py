@@ -56,6 +56,7 @@ __all__ = [
     "studies",
     "study",
     "survey",
+    "table_of",
 ]
 
 Progress = Callable[[str], None]
@@ -188,12 +189,20 @@ def diagnose(job: Job, table: UnitTable, graph: CausalGraph) -> Analysis:
     return analysis
 
 
+def _stored(plant: Plant, request: Request) -> Analysis | None:
+    return analyses.load(plant.store, _key(plant, Store(plant.store), request))
+
+
+def table_of(plant: Plant, request: Request, progress: Progress = _quiet) -> UnitTable:
+    stored = _stored(plant, request)
+    return stored.table if stored else survey(plant, request, progress)[1]
+
+
 def analysis_of(
     plant: Plant, request: Request, progress: Progress = _quiet, surveyor: Surveyor | None = None
 ) -> Analysis:
     """The stored analysis of this config, these loads and this request; or else a new one."""
-    store = Store(plant.store)
-    if stored := analyses.load(store.path, _key(plant, store, request)):
+    if stored := _stored(plant, request):
         return stored
     surveyed = surveyor(plant, request) if surveyor else survey(plant, request, progress)
     progress("Looking for causes")

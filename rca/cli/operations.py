@@ -168,7 +168,7 @@ def export(
     require_free(plant, out)
     with progress_shown() as progress:
         pipeline.ingest(plant, progress)
-        frame = export.unit_frame(pipeline.survey(plant, request, progress)[1], plant.timezone)
+        frame = export.unit_frame(pipeline.table_of(plant, request, progress), plant.timezone)
         export.save(frame.lazy(), out)
     typer.echo(f"Wrote {frame.height:,} units with {frame.width:,} columns to {out}")
 

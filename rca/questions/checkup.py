@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rca.ingest.outline import step_pairs
+from rca.model.ahead import ahead
 from rca.model.arrays import Floats
 from rca.model.errors import RcaError, did_you_mean
 from rca.model.names import is_listed
@@ -191,7 +192,7 @@ def _signals(plant: Plant, store: Store, route: pl.DataFrame, since: float | Non
         tag: tag for tag, _, signal in tags.iter_rows() if is_listed(tag, outcomes) or is_listed(signal, outcomes)
     }
     visits = route.partition_by("machine", as_dict=True)
-    for machine, readings in _with_readings(store, [*machines, Machine("", None, ambient | results)], since):
+    for machine, readings in ahead(_with_readings(store, [*machines, Machine("", None, ambient | results)], since)):
         for signal, tag in machine.tags.items():
             log = readings[tag]
             found.warnings += [note.removeprefix(CAUTION) for note in log.notes if note.startswith(CAUTION)]

@@ -15,12 +15,16 @@ ALTER TABLE tags ADD COLUMN high DOUBLE;
 ALTER TABLE tags ADD COLUMN is_outcome BOOLEAN DEFAULT false;
 
 -- A later load corrects a reading, unless one load has several different readings for that time.
--- Only the times that occur twice pass through the windows, which cost ten times as much as finding them.
+-- Only the times that occur twice pass through the windows, which cost ten times as much as finding them. They
+-- are looked for only in tags whose loads overlap or repeat a time.
 CREATE OR REPLACE VIEW readings AS
 WITH active AS NOT MATERIALIZED (
     SELECT *, rowid AS place FROM raw_readings WHERE load IN (SELECT id FROM loads WHERE active)
+), overlapping AS (
+    SELECT tag FROM extents AS own JOIN extents AS other USING (tag)
+    WHERE own.oldest <= other.newest AND other.oldest <= own.newest AND (own.rowid <> other.rowid OR NOT own.is_distinct)
 ), twice AS (
-    SELECT tag, time FROM active GROUP BY tag, time HAVING count(*) > 1
+    SELECT tag, time FROM active SEMI JOIN overlapping USING (tag) GROUP BY tag, time HAVING count(*) > 1
 ), contested AS (
     SELECT *, count(DISTINCT (value, state)) OVER (PARTITION BY tag, time, load) > 1
         OR load IN (SELECT id FROM loads WHERE reuses_keys) AS several,
