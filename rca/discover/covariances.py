@@ -85,8 +85,9 @@ def _thinned(values: Floats) -> Floats:
 
 def _power(values: Floats) -> Floats:
     """Each row's mean square, over the values that it has."""
-    filled = np.nan_to_num(values)
-    power: Floats = np.einsum("ij,ij->i", filled, filled) / np.maximum((~np.isnan(values)).sum(axis=1), 1)
+    missing = np.isnan(values)
+    filled = np.where(missing, 0, values)
+    power: Floats = np.einsum("ij,ij->i", filled, filled) / np.maximum(values.shape[1] - missing.sum(axis=1), 1)
     return power.astype(np.float32)
 
 
@@ -96,14 +97,15 @@ def _at_scale(series: MachineSeries, values: Floats, coarse: bool) -> LaggedCova
     centred = values - (np.nansum(values, axis=1, dtype=np.float64) / np.maximum(ticks, 1)).astype(np.float32)[:, None]
     varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
     levels = centred * (varies / np.sqrt(_power(centred) + 1e-30))[:, None]
-    jumps = _power(np.diff(levels))[varies]
-    memory = np.float32(np.clip(1 - np.median(jumps) / 2, 0, 0.95) if len(jumps) else 0)
+    jumps = _power(np.diff(levels))
+    memory = np.float32(np.clip(1 - np.median(jumps[varies]) / 2, 0, 0.95) if varies.any() else 0)
     bent = [np.tanh(levels), np.sqrt(1 + levels**2)] if len(levels) <= _MOST_BENT else []
-    channels = np.vstack([levels, *bent])
-    white = np.full_like(channels, np.nan)
-    white[:, 1:] = channels[:, 1:] - memory * channels[:, :-1]
+    white = np.vstack([levels, *bent])
+    for row in white:
+        row[1:] -= memory * row[:-1]
+    white[:, 0] = np.nan
     # Scaled by the jumps, which a shift in level leaves alone, so that siblings' gains agree.
-    white *= np.tile(1 / np.sqrt(_power(np.diff(levels)) + 1e-12), 1 + len(bent))[:, None]
+    white *= np.tile(1 / np.sqrt(jumps + 1e-12), 1 + len(bent))[:, None]
     longest = int(np.clip(white.shape[1] // 35, 8, LONGEST_LAG // 2 if coarse else LONGEST_LAG))
     at = np.unique(np.linspace(SHORT_LAGS + 1, white.shape[1] - 1, _SAMPLE).astype(int))
     recent = white[: len(levels), at[:, None] - np.arange(SHORT_LAGS + 1)].transpose(1, 2, 0)

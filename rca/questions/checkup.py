@@ -21,7 +21,7 @@ from rca.questions.distributions import logged_columns, sketch
 from rca.report.cautions import of_loads
 from rca.report.numbers import counted
 from rca.segment.frame import frame
-from rca.segment.gaps import sample, with_gaps
+from rca.segment.gaps import sample, thawed, with_gaps
 from rca.segment.slices import slices
 from rca.segment.tags import ambient_tags, step_machines
 from rca.store import Store
@@ -245,8 +245,8 @@ def _frozen(tag: str, readings: Readings) -> Iterator[str]:
     known = readings.value[~np.isnan(readings.value)]
     if len(known) > 1 and known.min() == known.max():
         yield f"{tag} never varies, so it can be neither blamed nor cleared."
-    elif len(known):
-        is_frozen = np.isnan(with_gaps(readings).at(readings.time)) & ~np.isnan(readings.value)
+    elif len(known) and not readings.levels:
+        is_frozen = np.isnan(thawed(readings.value)) & ~np.isnan(readings.value)
         if seconds := float(np.diff(readings.time)[is_frozen[1:]].sum()):
             yield f"{tag} is frozen for {seconds / HOUR:.1f} h in all, which counts as a gap."
 

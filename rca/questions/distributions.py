@@ -1,6 +1,7 @@
 """A column at a glance, in one line: its range and a small histogram, or its commonest labels."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,6 @@ from rca.store.labels import is_naming
 
 _BARS, _BINS = "▁▂▃▄▅▆▇█", 16
 _LABELS = 4
-_COLUMNS_AT_ONCE = 50
 
 
 def sketch(values: pl.Series) -> tuple[str, str]:
@@ -49,7 +49,7 @@ def logged_columns(
             for column in route.drop("unit", "start", "end")
             if column.name != "machine" or column.count()
         )
-    names = store.columns("units")
-    for first in range(0, len(names), _COLUMNS_AT_ONCE):
-        units = store.units(since, columns=names[first : first + _COLUMNS_AT_ONCE]).drop("unit", "time")
-        yield from (("units", column) for column in units if column.name != "batch" or (column.count() and not first))
+    if store.columns("units"):
+        merged = store.unit_rows(since)
+        batch = [merged.fixed["batch"]] * bool(merged.fixed["batch"].count())
+        yield from (("units", column) for column in chain(batch, merged.columns(store.reading, None)))

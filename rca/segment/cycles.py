@@ -1,6 +1,7 @@
 """Aligns a signal's curves, and makes a candidate of each part of its cycle."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -83,7 +84,7 @@ def lengths(phases: Phases, seconds: Floats) -> list[tuple[CyclePart, Floats]]:
 def _means(values: Floats, bounds: Floats) -> Floats:
     """(stays, windows): between `bounds` of (stays, windows, 2), in shares of the stay. NaN if it meets a gap."""
     points, gaps = values.shape[1], np.isnan(values)
-    at = np.clip(np.nan_to_num(bounds), 0, 1).reshape(len(values), -1) * points
+    at = np.fmin(np.fmax(bounds, 0), 1).reshape(len(values), -1) * points
     whole = np.minimum(at.astype(int), points - 1)
     width, part = np.diff(at.reshape(bounds.shape))[..., 0], at - whole
     whole += points * np.arange(len(values))[:, None]
@@ -119,13 +120,14 @@ def _without_phases(curves: Curves, product: Ints) -> _Alignment:
     usual, count = float(np.median(curves.seconds)), min(curves.values.shape[1] // _POINTS_IN_WINDOW, _MOST_WINDOWS)
     shares = np.array(list(pairwise(np.linspace(0, 1, count + 1))))
     seconds = shares * np.quantile(curves.seconds, 0.1)
-    rigid = [
-        _Alignment(
-            tuple(CyclePart(kind="level", start=a, end=b, usual_seconds=usual, from_start=timed) for a, b in windows),
-            _means(curves.values, windows / (curves.seconds if timed else np.ones(len(product)))[:, None, None]),
-        )
-        for timed, windows in ((True, seconds), (False, shares))
-    ]
+
+    def aligned(timed: bool, windows: Floats) -> _Alignment:
+        parts = (CyclePart(kind="level", start=a, end=b, usual_seconds=usual, from_start=timed) for a, b in windows)
+        bounds = windows / (curves.seconds if timed else np.ones(len(product)))[:, None, None]
+        return _Alignment(tuple(parts), _means(curves.values, bounds))
+
+    with ThreadPoolExecutor(2) as threads:
+        rigid = list(threads.map(aligned, (True, False), (seconds, shares)))
     misfits = [alignment.misfit(product) for alignment in rigid]
     best = rigid[int(misfits[1] < 0.9 * misfits[0])]
     varies = np.std(curves.seconds) > usual / _MOST_WINDOWS

@@ -20,7 +20,7 @@ def with_gaps(readings: Readings) -> Readings:
     """The readings with a NaN at the start of each outage and each frozen stretch."""
     if len(readings.time) < 20:
         return readings
-    value = readings.value if readings.levels else _thawed(readings.value)
+    value = readings.value if readings.levels else thawed(readings.value)
     time = readings.time
     pauses = np.diff(time)
     usual, habit = np.quantile(sample(pauses), [0.5, 0.95])
@@ -38,7 +38,7 @@ def _noisy(value: Floats) -> bool:
     return bool(np.mean(steps[1:] * steps[:-1] < 0) > 0.2)
 
 
-def _thawed(value: Floats) -> Floats:
+def thawed(value: Floats) -> Floats:
     """Blanks the repeats of a value in a tag that otherwise keeps moving.
 
     A run at the tag's lowest or highest value stays: that is a drive switched off or a valve wide open.

@@ -15,7 +15,8 @@ def seconds(name: str) -> pl.Expr:
 
 def floats(series: pl.Series) -> Floats:
     """Where values and nulls take turns, polars converts or gathers them several times slower than it fills them."""
-    return (series if series.dtype.is_float() else series.cast(pl.Float64, strict=False)).fill_null(np.nan).to_numpy()
+    series = series if series.dtype.is_float() else series.cast(pl.Float64, strict=False)
+    return (series.fill_null(np.nan) if series.has_nulls() else series).to_numpy()
 
 
 def gathered(series: pl.Series, rows: pl.Series) -> pl.Series:

@@ -99,7 +99,7 @@ class Groups:
         return self.in_order and int(np.count_nonzero(np.diff(self._cells[0] // 2) == 0)) <= 2
 
     def take(self, rows: Mask) -> "Groups":
-        return self if rows.all() else Groups(self.second[rows], self.pieces[rows], self.in_order)
+        return self if rows.all() else Groups(self.second.compress(rows), self.pieces.compress(rows), self.in_order)
 
     def gap(self, values: Floats) -> float:
         return float(values[self.second].mean() - values[~self.second].mean())

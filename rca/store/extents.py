@@ -9,7 +9,8 @@ from rca.model.arrays import Ints
 def grouped(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """Each load and tag with its `size`, and the order of rows that brings them together."""
     load, places = ["load"] * ("load" in rows.columns), pl.col("index").list
-    groups = rows.select(*load, "tag").with_row_index().group_by(*load, "tag").agg("index")
+    codes = pl.DataFrame([*rows.select(load), rows["tag"].cast(pl.Categorical)])  # which take half the memory to group
+    groups = codes.with_row_index().group_by(*load, "tag").agg("index").cast({"tag": pl.String})
     # A file's last row stays the last, which later tells a version that was cut short from an edited one.
     groups = groups.sort(*load, places.last() == places.last().max().over(load or pl.lit(0)), "tag")
     return groups.select(*load, "tag", size=places.len().cast(pl.Int64)), groups["index"].explode()
