@@ -37,7 +37,7 @@ def options(
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # importing the libraries would otherwise set off hundreds of collections
+    gc.set_threshold(200_000)  # importing the libraries would otherwise set off hundreds of collections
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, so more threads only spin
     sys.setswitchinterval(0.0005)  # or each call into a library waits 5 ms for the thread that imports
     for stream in (sys.stdout, sys.stderr):
