@@ -63,8 +63,7 @@ def associations(
         if not beyond and (mended := _with_calendar(table, current, scores[0])):
             proven = current = mended
             continue
-        is_new_step = all(term.column.step != scores[0].contrast.family.column.step for term in current.terms)
-        scores = _signal_before_machine(table, scores) if is_new_step else scores
+        scores = _machine_first(table, scores)
         found = refine(table, current, scores[0])
         current, entered[found.term] = current.having([*current.terms, found.term]), scores[0]
         twins = tuple(rival.candidate(table) for rival in _rivals(current, found, scores))
@@ -106,21 +105,16 @@ def _with_calendar(table: UnitTable, current: Fitted, score: Score) -> Fitted | 
     return None
 
 
-def _signal_before_machine(table: UnitTable, scores: list[Score]) -> list[Score]:
-    """A machine leads by its larger share of the budget. Once it has passed, a number of its own that fits better
-    still is the better account of it, and has the machine's p-value."""
-    first, machine = scores[0], scores[0].contrast.candidate(table)
-    own = [
-        one
-        for one in scores
-        if (column := one.contrast.family.column).step == machine.step
-        and not column.levels
-        and one.contrast.candidate(table).machine in (None, machine.machine)
-    ]
-    best = max(own, key=lambda one: round(one.z, 3), default=first)
-    if first.contrast.family.column.origin != "machine" or best.z <= first.z:
-        return scores
-    return [Score.of(best.contrast, first.log_p), *(one for one in scores if one is not best)]
+def _machine_first(table: UnitTable, scores: list[Score]) -> list[Score]:
+    """Where a machine is worse, so is any part of its units, and one of its many numbers and labels may fit a little
+    better by luck. Unless that one is clearly better, the machine leads: it is to blame either way."""
+    first = scores[0].contrast.candidate(table)
+    for one in scores:
+        own = one.contrast.candidate(table)
+        is_its_machine = own.factor == "machine" and own.step == first.step and first.machine in (None, own.machine)
+        if is_its_machine and one.log_p - scores[0].log_p < _TWIN_GAP:
+            return [one, *(other for other in scores if other is not one)]
+    return scores
 
 
 def _together(current: Fitted, pairs: Pairs, families: Sequence[HypothesisFamily]) -> list[Score]:
