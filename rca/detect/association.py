@@ -16,7 +16,8 @@ from rca.detect.steps import clean_steps
 from rca.effects.outcome import Fitted
 from rca.model.arrays import Floats, Ints
 from rca.model.hypothesis import Hypothesis, Term
-from rca.model.table import UnitTable
+from rca.model.table import Column, UnitTable
+from rca.stats.changes import clear_change
 from rca.stats.mixed import Fit, fit
 
 _MOST_TERMS = 12
@@ -63,15 +64,19 @@ def associations(
         if not beyond and (mended := _with_calendar(table, current, scores[0])):
             proven = current = mended
             continue
-        scores = _machine_first(table, scores)
+        scores = _machine_or_its_own(table, scores)
         found = refine(table, current, scores[0])
         current, entered[found.term] = current.having([*current.terms, found.term]), scores[0]
         twins = tuple(rival.candidate(table) for rival in _rivals(current, found, scores))
         found = _against_own_drift(table, current, found, scores[0]) if found.p_value < alpha * share else found
-        if beyond and found.p_value < alpha * share:  # it must not owe that to suspects, which may be luck
-            found = _no_surer(found, tested(scores[0].contrast, proven.fit, proven.precision))
         hypotheses[found.term] = replace(found, twins=twins)
-        if found.p_value < alpha * share and not beyond:
+        if found.p_value < alpha * share and beyond:  # it must not owe that to suspects, which may be luck
+            found = _no_surer(found, tested(scores[0].contrast, proven.fit, proven.precision))
+            hypotheses[found.term] = replace(found, twins=twins)
+            if found.p_value < alpha * share:  # it may have masked them, so they are tried again
+                entered = {t: one for t, one in entered.items() if t not in current.terms[-1 - len(beyond) : -1]}
+                current, beyond = proven.having([*proven.terms, found.term]), []
+        if found.p_value < alpha * share:
             current, again = _pruned(current, entered, alpha * share)
             proven = current
         else:
@@ -105,16 +110,31 @@ def _with_calendar(table: UnitTable, current: Fitted, score: Score) -> Fitted | 
     return None
 
 
-def _machine_first(table: UnitTable, scores: list[Score]) -> list[Score]:
+def _machine_or_its_own(table: UnitTable, scores: list[Score]) -> list[Score]:
     """Where a machine is worse, so is any part of its units, and one of its many numbers and labels may fit a little
-    better by luck. Unless that one is clearly better, the machine leads: it is to blame either way."""
-    first = scores[0].contrast.candidate(table)
-    for one in scores:
-        own = one.contrast.candidate(table)
-        is_its_machine = own.factor == "machine" and own.step == first.step and first.machine in (None, own.machine)
-        if is_its_machine and one.log_p - scores[0].log_p < _TWIN_GAP:
-            return [one, *(other for other in scores if other is not one)]
-    return scores
+    better by luck. Unless that one is clearly better, the machine leads: it is to blame either way.
+
+    A number that changed on that machine is one of few. It need only fit better, and then takes the machine's place.
+    """
+    machine = _machine_of(table, scores[0].contrast)
+    own = [one for one in scores if machine and _machine_of(table, one.contrast) == machine]
+    whole = next((one for one in own if one.contrast.family.column.origin == "machine"), None)
+    if machine is None or whole is None or whole.log_p - scores[0].log_p > _TWIN_GAP:
+        return scores
+
+    def has_changed(column: Column) -> bool:
+        return not column.levels and bool(clear_change(column.values[table.rows_by_machine(column)[machine[1]]]))
+
+    better = (one for one in own if one.log_p < whole.log_p or (one.z > whole.z and whole.contrast.form != "level"))
+    best = next((one for one in better if has_changed(one.contrast.family.column)), whole)
+    return [Score.of(best.contrast, min(best.log_p, whole.log_p)), *(one for one in scores if one is not best)]
+
+
+def _machine_of(table: UnitTable, contrast: Contrast) -> tuple[str, str] | None:
+    """The step and the machine, if the contrast is confined to one."""
+    named = [contrast.candidate(table)]
+    named += [contrast.condition[0].candidate(code=contrast.condition[1])] if contrast.condition else []
+    return next(((c.step, c.machine) for c in named if c.step and c.step == named[0].step and c.machine), None)
 
 
 def _together(current: Fitted, pairs: Pairs, families: Sequence[HypothesisFamily]) -> list[Score]:

@@ -125,10 +125,10 @@ def screen(families: Sequence[HypothesisFamily], current: Fit, precision: Floats
     scored = ranked([Score(contrast, float(z)) for contrast, z in zip(contrasts, scores, strict=True)])
     best: dict[tuple[str, str], Score] = {}
     for score in scored:
-        key = score.contrast.family.column.node, score.contrast.family.group
+        key, lead = (score.contrast.family.column.node, score.contrast.family.group), ranked(list(best.values()))[:1]
         # Scores understate a slow cause, since the drift has grown to absorb it, so the gap allowed is wide.
-        near = score.log_p < min(0.5 * scored[0].log_p, scored[0].log_p + _RIVAL_GAP) + _RIVAL_GAP / 2
-        near |= score.z > 0.8 * scored[0].z and scored[0].contrast.family.column.origin == "machine"
+        level = max(one.log_p for one in (scored[0], *lead))
+        near = score.log_p < min(0.5 * level, level + _RIVAL_GAP) + _RIVAL_GAP / 2
         if key not in best and len(best) < _REFITS and near:
             best[key] = tested(score.contrast, current, precision)
     crude = rough[0][1]
