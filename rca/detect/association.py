@@ -17,13 +17,14 @@ from rca.effects.outcome import Fitted
 from rca.model.arrays import Floats, Ints
 from rca.model.hypothesis import Hypothesis, Term
 from rca.model.table import Column, UnitTable
-from rca.stats.changes import clear_change
+from rca.stats.changes import SIBLING_OFFSET, clear_change
 from rca.stats.mixed import Fit, fit
 
 _MOST_TERMS = 12
 _MOST_SUSPECTS = 3
 _MOST_OVERLAPS = 4
 _SUSPECT = np.log(1.5)  # no more as strong as this are expected by chance
+_CALIBRATION = SIBLING_OFFSET / 3  # standard deviation of a sensor's offset, in those of its signal
 _MOST_DRIFTS, _SPELLS = 12, 10
 _OWN_DRIFT = 2.0  # in log likelihood, as a test at about 2%
 _PERIODS, _FEWEST_PERIODS = (86_400, 7 * 86_400), 3
@@ -54,7 +55,7 @@ def associations(
             break
         # What was pruned is not tried again, or two stand-ins could take turns for ever.
         tried = {one.contrast for one in entered.values()}
-        scores = [one for one in screen(families, *_with_overlaps(current)) if one.contrast not in tried]
+        scores = [one for one in screen(families, *_with_leeway(table, current)) if one.contrast not in tried]
         if not beyond and not (scores and scores[0].log_p < np.log(alpha * share)):
             fresh = [family for family in families if all(family.column.node != t.column.node for t in current.terms)]
             more = (*_together(current, pairs, fresh), *clean_steps(table, fresh, current.fit))
@@ -64,20 +65,21 @@ def associations(
         if not beyond and (mended := _with_calendar(table, current, scores[0])):
             proven = current = mended
             continue
-        scores = _machine_or_its_own(table, scores)
+        proofs = sorted((one for one in scores if one.log_p < np.log(alpha * share)), key=lambda one: one.misfit)
+        scores = _machine_or_its_own(table, [*proofs, *scores[len(proofs) :]])
         found = refine(table, current, scores[0])
         current, entered[found.term] = current.having([*current.terms, found.term]), scores[0]
         twins = tuple(rival.candidate(table) for rival in _rivals(current, found, scores))
         found = _against_own_drift(table, current, found, scores[0]) if found.p_value < alpha * share else found
         hypotheses[found.term] = replace(found, twins=twins)
         if found.p_value < alpha * share and beyond:  # it must not owe that to suspects, which may be luck
-            found = _no_surer(found, tested(scores[0].contrast, proven.fit, proven.precision))
+            found = _no_surer(found, tested(scores[0].contrast, *_with_leeway(table, proven)))
             hypotheses[found.term] = replace(found, twins=twins)
             if found.p_value < alpha * share:  # it may have masked them, so they are tried again
                 entered = {t: one for t, one in entered.items() if t not in current.terms[-1 - len(beyond) : -1]}
                 current, beyond = proven.having([*proven.terms, found.term]), []
         if found.p_value < alpha * share:
-            current, again = _pruned(current, entered, alpha * share)
+            current, again = _pruned(table, current, entered, alpha * share)
             proven = current
         else:
             beyond.append(current)
@@ -119,15 +121,17 @@ def _machine_or_its_own(table: UnitTable, scores: list[Score]) -> list[Score]:
     machine = _machine_of(table, scores[0].contrast)
     own = [one for one in scores if machine and _machine_of(table, one.contrast) == machine]
     whole = next((one for one in own if one.contrast.family.column.origin == "machine"), None)
-    if machine is None or whole is None or whole.log_p - scores[0].log_p > _TWIN_GAP:
+    if machine is None or whole is None or whole.misfit - scores[0].misfit > _TWIN_GAP:
         return scores
 
     def has_changed(column: Column) -> bool:
         return not column.levels and bool(clear_change(column.values[table.rows_by_machine(column)[machine[1]]]))
 
-    better = (one for one in own if one.log_p < whole.log_p or (one.z > whole.z and whole.contrast.form != "level"))
+    is_dated = whole.contrast.form != "level"
+    better = (one for one in own if one.misfit < whole.misfit or (is_dated and one.ratio > whole.ratio))
     best = next((one for one in better if has_changed(one.contrast.family.column)), whole)
-    return [Score.of(best.contrast, min(best.log_p, whole.log_p)), *(one for one in scores if one is not best)]
+    lead = replace(Score.of(best.contrast, min(best.log_p, whole.log_p)), ratio=best.ratio)
+    return [lead, *(one for one in scores if one is not best)]
 
 
 def _machine_of(table: UnitTable, contrast: Contrast) -> tuple[str, str] | None:
@@ -145,15 +149,25 @@ def _together(current: Fitted, pairs: Pairs, families: Sequence[HypothesisFamily
     return screen(fresh, current.fit, current.precision)[:1] if fresh else []
 
 
-def _with_overlaps(current: Fitted) -> tuple[Fit, Floats]:
-    """Two faults may add their risks where the model multiplies them. Left out, that makes whatever shares units
-    with one but not the other look like a third cause."""
+def _with_leeway(table: UnitTable, current: Fitted) -> tuple[Fit, Floats]:
+    """The model, with what its terms may plausibly have missed. Left out, that makes whatever goes with a term look
+    like a further cause.
+
+    Two faults may add their risks where the model multiplies them, or the reverse. And each machine's sensor has its own
+    calibration, which moves a curve sideways.
+    """
     now = current.fit
-    overlaps = [a * b for a, b in combinations(map(current.harm, current.terms[:_MOST_OVERLAPS]), 2)]
-    if not overlaps:
+    columns = [a * b for a, b in combinations(map(current.harm, current.terms[:_MOST_OVERLAPS]), 2)]
+    for term in current.terms:
+        machine, names = table.machines_of(term.column)
+        if term.curve and term.column.origin == "signal" and 1 < len(names) <= _MOST_DRIFTS:
+            shifts = (term.column.values + side * _CALIBRATION * term.curve.scale for side in (1, -1))
+            change = np.nan_to_num(np.subtract(*map(term.curve.regressors, shifts))) / 2
+            columns += list((change @ now.coefficients[current.place(term)]) * (machine == np.c_[: len(names)]))
+    if not columns:
         return now, current.precision
-    precision = np.append(current.precision, np.ones(len(overlaps)))
-    return fit(now.model, np.column_stack([now.terms, *overlaps]), precision, now), precision
+    precision = np.append(current.precision, np.ones(len(columns)))
+    return fit(now.model, np.column_stack([now.terms, *columns]), precision, now), precision
 
 
 def _against_own_drift(table: UnitTable, joined: Fitted, found: Hypothesis, score: Score) -> Hypothesis:
@@ -200,14 +214,16 @@ def _rivals(joined: Fitted, found: Hypothesis, scores: list[Score]) -> list[Cont
     close = [
         one
         for one in scores[1:]
-        if one.log_p - scores[0].log_p < _TWIN_GAP
+        if one.misfit - scores[0].misfit < _TWIN_GAP
         and not ((condition := one.contrast.condition) and condition[0].candidate(code=condition[1]) == found.candidate)
     ]
     left = exact_scores(joined.fit, (one.contrast.regressor() for one in close)) if close else ()
     return [one.contrast for one, z in zip(close, left, strict=True) if z < min(_SAME_LOSS, 0.6 * one.z)]
 
 
-def _pruned(current: Fitted, entered: Mapping[Term, Score], alpha: float) -> tuple[Fitted, dict[Term, Score]]:
+def _pruned(
+    table: UnitTable, current: Fitted, entered: Mapping[Term, Score], alpha: float
+) -> tuple[Fitted, dict[Term, Score]]:
     """An early term may only have stood in for later ones, as a meter that shows their sum. So each is tested again
     beside them, and leaves the model if it is not even worth a suspicion."""
     again = {}
@@ -215,7 +231,7 @@ def _pruned(current: Fitted, entered: Mapping[Term, Score], alpha: float) -> tup
         # A later curve of the same number only mends this one's shape, and can mimic it.
         later = [t for t in current.terms[current.terms.index(term) :] if t.column is term.column and term.curve]
         rest, contrast = current.without([term, *later]), entered[term].contrast
-        again[term] = tested(contrast, rest.fit, rest.precision)
+        again[term] = tested(contrast, *_with_leeway(table, rest))
         if again[term].log_p > np.log(alpha) + contrast.cost / 2:
             current = current.without([term]) if later[1:] else rest
     return current, again

@@ -29,6 +29,7 @@ class Score:
 
     contrast: Contrast
     z: float
+    ratio: float = 0.0  # the z of the likelihood ratio, where `z` allows for more dependence than the model has
 
     @classmethod
     def of(cls, contrast: Contrast, log_p: float) -> "Score":
@@ -38,6 +39,11 @@ class Score:
     @property
     def log_p(self) -> float:
         return float(log_ndtr(-self.z)) + self.contrast.cost
+
+    @property
+    def misfit(self) -> float:
+        """On the scale of `log_p`. Only likelihoods say which of two contrasts is the better account."""
+        return float(log_ndtr(-max(self.z, self.ratio))) + self.contrast.cost
 
 
 def centred(regressor: Floats, information: Floats) -> Floats:
@@ -108,7 +114,8 @@ def gain(model: Fitted, regressor: Floats) -> float:
 def tested(contrast: Contrast, current: Fit, precision: Floats) -> Score:
     regressor = centred(contrast.regressor(), current.information)
     refit = with_regressor(current, precision, regressor)
-    return Score(contrast, robust_z(ratio_z(current, refit), current, refit, regressor))
+    ratio = ratio_z(current, refit)
+    return Score(contrast, robust_z(ratio, current, refit, regressor), ratio)
 
 
 def screen(families: Sequence[HypothesisFamily], current: Fit, precision: Floats) -> list[Score]:
