@@ -1,7 +1,7 @@
 """Links from an outcome back to a candidate: an operator or a controller that reacts to it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,6 +12,7 @@ from rca.model.graph import CausalGraph, Feedback
 from rca.model.panel import Panel
 from rca.model.result import Edge
 from rca.model.table import Response, UnitTable
+from rca.stats.threads import mapped
 
 _ALPHA = 0.01  # for a plant
 _LAGS = 3
@@ -26,10 +27,11 @@ def with_feedback(graph: CausalGraph, table: UnitTable, panel: Panel | None) -> 
     declared = {(edge.cause, edge.effect) for edge in graph.edges if edge.method == "declared"}
     found, edges, dag = {}, list(graph.edges), graph.dag.copy()
     for response in table.responses:
-        for node, series in _candidates(table, panel, response):
-            pair, alpha = (response.name, node), _ALPHA / len(table.nodes) / len(table.responses)
+        nodes, alpha = _candidates(table, panel, response), _ALPHA / len(table.nodes) / len(table.responses)
+        reactions = mapped(partial(_reaction_of, table, panel, response, alpha), nodes, len(table))
+        for node, (scale, p_value, _) in zip(nodes, reactions, strict=True):
+            pair = response.name, node
             is_loop = {pair, pair[::-1]} <= declared
-            scale, p_value, _ = reaction(series, alpha)
             if scale or is_loop:
                 found[pair] = Feedback((_LAGS + 1) * max(scale, 1), is_loop)
                 edges += (
@@ -41,15 +43,19 @@ def with_feedback(graph: CausalGraph, table: UnitTable, panel: Panel | None) -> 
     return replace(graph, dag=dag, edges=tuple(edges), feedback=found)
 
 
-def _candidates(table: UnitTable, panel: Panel | None, response: Response) -> Iterator[tuple[str, Series]]:
-    for node in table.nodes if table.sequence is not None and response.part is None else ():
-        column = table.column(node)
-        if column.origin in ("signal", "factor") and len(column.levels) <= 2:
-            if panel is None:
-                values = column.values
-                yield node, [np.array([response.values[r], values[r]]) for r in table.rows_by_machine(column).values()]
-            elif node in panel.rows:
-                yield node, [np.array([panel.outcomes[response.name], panel.values[panel.rows[node]]])]
+def _candidates(table: UnitTable, panel: Panel | None, response: Response) -> list[str]:
+    columns = map(table.column, table.nodes if table.sequence is not None and response.part is None else ())
+    nodes = (c.node for c in columns if c.origin in ("signal", "factor") and len(c.levels) <= 2)
+    return [node for node in nodes if panel is None or node in panel.rows]
+
+
+def _reaction_of(
+    table: UnitTable, panel: Panel | None, response: Response, alpha: float, node: str
+) -> tuple[int, float, int]:
+    if panel is not None:
+        return reaction([np.array([panel.outcomes[response.name], panel.values[panel.rows[node]]])], alpha)
+    values, by_machine = table.column(node).values, table.rows_by_machine(table.column(node))
+    return reaction([np.array([response.values[rows], values[rows]]) for rows in by_machine.values()], alpha)
 
 
 def _changes(series: Series, scale: int) -> Floats:

@@ -86,7 +86,7 @@ def _instant(pool: _Pool, may_cause: Callable[[str, str], bool]) -> Links:
     recent = np.concatenate([d.recent[:, : order + 1, live] for d in pool.covariances])
     innovations = recent[:, 0] - np.nan_to_num(recent[:, 1:]).reshape(len(recent), -1) @ weights
     levels = np.concatenate([d.levels[:, live] for d in pool.covariances])
-    skew = float(np.nanmean(np.nan_to_num(levels) ** 3))
+    skew = float(np.nansum(levels**2 * levels) / levels.size)
     edges, undecided = list[Edge](), list[Edge]()
     for a, b in combinations(range(count), 2):
         if strength[a, b] < _INSTANT_FLOOR:

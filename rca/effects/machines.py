@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from rca.model.errors import NotIdentified
 from rca.model.estimand import Estimand
 from rca.model.result import Effect
 from rca.model.table import Column
+from rca.stats.threads import mapped
 
 _MOST_FACTORS = 40  # in a step; past this, a table of them all says nothing that the findings do not
 
@@ -52,16 +54,16 @@ def effects(analysis: Analysis, outcome: str, asked: Sequence[Comparison]) -> tu
 
     A number's effect is that of raising it by about one standard deviation.
     """
+    size = len(analysis.table)
     alike: dict[tuple[bytes, object], list[Comparison]] = defaultdict(list)
-    for one in asked:
+    for one, units in zip(asked, mapped(lambda one: np.packbits(_units(analysis, one)), asked, size), strict=True):
         own = one.column.node if (outcome, one.column.node) in analysis.graph.feedback else None
-        alike[np.packbits(_units(analysis, one)).tobytes(), (own, not one.column.levels and one.column.step)].append(
-            one
-        )
-    found: dict[Comparison, Effect] = {}
-    for (packed, _), group in alike.items():
-        among = np.unpackbits(np.frombuffer(packed, np.uint8), count=len(analysis.table)).view(bool)
-        found.update(zip(group, _on_same_units(analysis, outcome, group, among), strict=True))
+        alike[units.tobytes(), (own, not one.column.levels and one.column.step)].append(one)
+
+    def of(group: list[Comparison]) -> list[tuple[Comparison, Effect]]:
+        return list(zip(group, _on_same_units(analysis, outcome, group, _units(analysis, group[0])), strict=True))
+
+    found = dict(chain(*mapped(of, alike.values(), size)))
     return tuple(found[one] for one in asked)
 
 

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 
 import networkx as nx
+import numpy as np
 
+from rca.model.arrays import Mask
 from rca.model.graph import TIME, CausalGraph, Links
 from rca.model.kinds import KINDS, Origin
 from rca.model.plant import Plant
@@ -34,7 +36,19 @@ class ProcessOrder:
         """Nothing points back in time, and ambient signals, `given` columns and events are causes only."""
         if cause == effect or (cause, effect) in self._forbidden or not self.nodes.keys() >= {cause, effect}:
             return False
-        (first, cause_origin), (second, effect_origin) = self.nodes[cause], self.nodes[effect]
+        return self._precedes(self.nodes[cause], self.nodes[effect])
+
+    def allowed(self, nodes: Sequence[str]) -> Mask:
+        """`may_cause` for each pair, as (causes, effects)."""
+        kinds = list(dict.fromkeys(self.nodes[node] for node in nodes))
+        kind, names = [kinds.index(self.nodes[node]) for node in nodes], np.array(nodes)
+        allowed = np.array([[self._precedes(a, b) for b in kinds] for a in kinds])[np.ix_(kind, kind)]
+        for cause, effect in self._forbidden:
+            allowed[np.ix_(names == cause, names == effect)] = False
+        return np.asarray(allowed & (names[:, None] != names))
+
+    def _precedes(self, cause: tuple[str | None, Origin], effect: tuple[str | None, Origin]) -> bool:
+        (first, cause_origin), (second, effect_origin) = cause, effect
         earlier, later = KINDS[cause_origin].order, KINDS[effect_origin].order
         if second is None or later is None:
             return False

@@ -238,7 +238,7 @@ class UnitTable:
                 zip(names, np.split(order, np.bincount(machine, None, len(names)).cumsum()), strict=False)
             )
         present = ~np.isnan(column.values)
-        return {name: own for name, rows in self._orders[key].items() if len(own := rows[present[rows]])}
+        return {name: own for name, rows in self._orders[key].items() if len(own := rows.compress(present.take(rows)))}
 
     @cached_property
     def _orders(self) -> dict[tuple[str | None, str | None, bool], dict[str | None, Ints]]:

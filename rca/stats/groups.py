@@ -10,8 +10,9 @@ from rca.stats import basis
 
 def group_means(values: Floats, codes: Ints) -> Floats:
     """For each value, the mean of its group. Codes count from 0; NaN is skipped."""
-    present = ~np.isnan(values)
-    means = np.bincount(codes, np.where(present, values, 0)) / np.maximum(np.bincount(codes, present), 1)
+    rows = slice(None) if (present := ~np.isnan(values)).all() else np.flatnonzero(present)
+    own, groups = codes[rows], codes.max(initial=0) + 1
+    means = np.bincount(own, values[rows], groups) / np.maximum(np.bincount(own, minlength=groups), 1)
     return means[codes]
 
 

@@ -57,7 +57,7 @@ class Estimate:
         share = leverage(lever, groups)
         pooled = influence if groups is None else np.bincount(groups, influence)
         shown = max(1 - share - terms / len(lever), 0.1)
-        unseen = float((lever**4).sum() / (lever @ lever)) if counted and lever.any() else 0.0
+        unseen = float(np.average(lever**2, weights=lever**2)) if counted and lever.any() else 0.0
         return cls(float(value), np.asarray(pooled / np.sqrt(shown)), share, unseen, groups is not None)
 
     @classmethod

@@ -1,6 +1,7 @@
 """Covariances between long series at every lag, from which any lagged regression can be solved."""
 
 import numpy as np
+from scipy.fft import irfft, rfft  # several times as quick as numpy's in single precision
 
 from rca.model.arrays import Floats, Ints
 
@@ -20,8 +21,8 @@ def lagged_products(series: Floats, max_lag: int) -> Floats:
     stretches[missing] = 0
     stretches -= (stretches.sum(axis=2) / np.maximum(length - missing.sum(axis=2), 1))[..., None].astype(np.float32)
     stretches[missing] = 0
-    spectra = np.ascontiguousarray(np.fft.rfft(stretches, length + max_lag).transpose(2, 0, 1))
-    return np.fft.irfft(spectra @ spectra.conj().transpose(0, 2, 1), axis=0)[: max_lag + 1].copy()
+    spectra = np.ascontiguousarray(rfft(stretches, length + max_lag).transpose(2, 0, 1))
+    return np.array(irfft(spectra @ spectra.conj().transpose(0, 2, 1), axis=0)[: max_lag + 1])
 
 
 def lagged_gram(products: Floats, channels: Ints, lags: Ints) -> Floats:

@@ -215,12 +215,12 @@ class Fit:
         raw = np.einsum("ij,ij->j", weighted, regressors)
         return raw - self.variance(weighted, self.terms[rows].T @ weighted, rows), raw
 
-    def scores(self, regressors: Floats) -> Floats:
-        """For each column of `regressors`, the z of adding it to the model."""
+    def scores(self, regressors: Floats, least: float = 0.0) -> Floats:
+        """For each column of `regressors`, the z of adding it to the model. A score's variance is at least `least`."""
         weighted, (variance, raw) = self.information[:, None] * regressors, self.new_information(regressors)
         third = np.einsum("ij,ij,ij->j", weighted, regressors, regressors) * np.clip(variance / (raw + 1e-12), 0, 1)
         z = skewed_z(self.residuals @ regressors, variance, third * (self.model.family != "measure"))
-        return np.where(variance > 1e-4 * raw, z, 0)
+        return np.where(variance > 1e-4 * raw, z / np.sqrt(np.maximum(least / np.maximum(variance, 1e-12), 1)), 0)
 
 
 def skewed_z(score: Floats, variance: Floats, third: Floats) -> Floats:

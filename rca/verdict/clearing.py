@@ -14,6 +14,7 @@ from rca.model.arrays import Floats
 from rca.model.result import LOOKS_GUILTY, Candidate, Cleared, Finding, Undecided
 from rca.model.table import Column, UnitTable
 from rca.stats.groups import group_means
+from rca.stats.threads import mapped
 from rca.verdict.gates import Inquiry, own_share
 
 # What is small: a share of the defects, or of a measurement's standard deviation (half of Cohen's small effect).
@@ -44,42 +45,41 @@ def clearing(
     worst = _best_of_each(families, sized.fit.residuals, sized.fit.information, sized)
     small = SMALL_SHIFT * scale.unit_size if scale.loss is None else SMALL_SHARE * scale.loss
 
-    cleared, undecided = list[Cleared](), list[Undecided]()
-    for column in (table.column(node) for node in sorted(table.nodes) if node not in graph.context):
+    def judged(column: Column) -> Cleared | Undecided | None:
         z, contrast = crude.get(column.node, (0.0, None))
-        z = z if contrast and (column.levels or not _only_its_machine(table, contrast, residuals)) else 0.0
+        z = 0.0 if contrast and not column.levels and _only_its_machine(table, contrast, residuals) else z
         who = contrast.candidate(table) if contrast and z >= LOOKS_GUILTY else column.candidate()
         who = column.candidate() if not column.levels and column.candidate() in named else who
         is_other_level = bool(column.levels) and who != column.candidate() and who not in named
         if column.node in named_nodes and not is_other_level:
-            continue
+            return None
         if who in named:  # the machine that a cause is on, or that it needs
             within = next(
                 f.node for f in findings if who == f.only_with or (who.step, who.machine) == (f.step, f.machine)
             )
-            undecided.append(Undecided(**dict(who), reason="carries", because_of=within, crude_z=z))
-            continue
+            return Undecided(**dict(who), reason="carries", because_of=within, crude_z=z)
         along = _along_graph(column.node, links, causes)
-        tried = (
-            [contrast]
-            if is_other_level and column.node in named_nodes
-            else [contrast, worst.get(column.node, (0, None))[1]]
-        )
+        tried = [contrast] if column.node in named_nodes else [contrast, worst.get(column.node, (0, None))[1]]
         bound = _bound(scale, sized, list(_regressors(column, tried))) if contrast else None
         doubt = _doubt(inquiry, column, contrast, bound is not None and bound <= small)
         if doubt and not (along and along[0] == "mediator"):
-            undecided.append(Undecided(**dict(who), reason=doubt[0], because_of=doubt[1], crude_z=z, bound=bound))
-            continue
+            return Undecided(**dict(who), reason=doubt[0], because_of=doubt[1], crude_z=z, bound=bound)
         reason, because = along or ("unrelated", None)
         if contrast and not along and z >= LOOKS_GUILTY:
             reason, because = _by_adjusting(table, contrast, (start, model), causes, residuals, z)
         bound = None if reason == "mediator" else bound
-        cleared.append(Cleared(**dict(who), reason=reason, because_of=because, crude_z=z, bound=bound))
+        return Cleared(**dict(who), reason=reason, because_of=because, crude_z=z, bound=bound)
+
+    columns = (table.column(node) for node in sorted(table.nodes) if node not in graph.context)
     twins = {twin: f.node for f in findings[::-1] for twin in f.twins if twin not in map(_plain, findings)}
-    undecided += [Undecided(**dict(twin), reason="twin", because_of=node) for twin, node in twins.items()]
+    entries: list[Cleared | Undecided] = [
+        *filter(None, mapped(judged, columns, len(table))),
+        *(Undecided(**dict(twin), reason="twin", because_of=node) for twin, node in twins.items()),
+    ]
+    entries.sort(key=lambda one: -round(one.crude_z or 0, 3))
     return (
-        tuple(sorted(cleared, key=lambda one: -round(one.crude_z, 3))),
-        tuple(sorted(undecided, key=lambda one: -round(one.crude_z or 0, 3))),
+        tuple(one for one in entries if isinstance(one, Cleared)),
+        tuple(one for one in entries if isinstance(one, Undecided)),
     )
 
 
@@ -143,8 +143,11 @@ def _doubt(
 
 def _only_its_machine(table: UnitTable, contrast: Contrast, residuals: Floats) -> bool:
     """Any signal of a worse machine stands in for the machine; that is no correlation of its own."""
+    machine, names = table.machines_of(contrast.family.column)
+    if len(names) == 1:
+        return False
     regressor = np.nan_to_num(contrast.regressor())
-    within = regressor - group_means(regressor, table.machines_of(contrast.family.column)[0])
+    within = regressor - group_means(regressor, machine)
     return bool(residuals @ within < 0.7 * (residuals @ regressor))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 import numpy as np
+from scipy.fft import rfft
 from scipy.special import ndtr
 
 from rca.detect.screen import centred
@@ -12,10 +13,10 @@ from rca.model.result import Lead, Shortlist
 from rca.model.table import Column, Response, UnitTable
 from rca.stats.groups import group_means, normal_scores
 from rca.stats.mixed import Fit
+from rca.stats.threads import mapped
 
 RATE = 0.2  # a look is cheap beside a fix, so one in five may be in vain
 WIDE = 50  # numbers. With fewer, the suspects are nearly the same list.
-_AT_ONCE = 25  # columns, so that memory does not grow with their number
 
 
 def shortlist(
@@ -31,13 +32,9 @@ def shortlist(
     if len(columns) < WIDE:
         return None
     fit = scale_of(table, response).start().fit
-    z = np.concatenate(
-        [
-            _scores(
-                fit, np.column_stack([centred(_ranks(table, c), fit.information) for c in columns[k : k + _AT_ONCE]])
-            )
-            for k in range(0, len(columns), _AT_ONCE)
-        ]
+    left = np.abs(rfft(fit.residuals[fit.model.weights > 0])) ** 2
+    z = np.array(
+        mapped(lambda column: _score(fit, left, centred(_ranks(table, column), fit.information)), columns, len(table))
     )
     order = np.argsort(-np.abs(z), kind="stable")
     expected = 2 * ndtr(-np.abs(z[order])) * len(z) / np.arange(1, len(z) + 1)
@@ -50,18 +47,18 @@ def shortlist(
     return Shortlist(rate=rate, searched=len(columns), leads=tuple(leads))
 
 
-def _scores(fit: Fit, regressors: Floats) -> Floats:
+def _score(fit: Fit, spectrum: Floats, regressor: Floats) -> float:
     """The model's drift has one memory, so by itself it lets a smooth sensor pass up to 3.6 times too often. So a
-    score's variance is at least what it has over all circular shifts of the sensor against the outcome."""
-    tested = fit.model.weights > 0
-    own, left = np.fft.rfft(regressors[tested], axis=0), np.fft.rfft(fit.residuals[tested])
-    shifted = 2 * np.abs(left) ** 2 @ np.abs(own) ** 2 / tested.sum() ** 2
-    inflation = shifted / np.maximum(fit.new_information(regressors)[0], 1e-12)
-    return np.asarray(fit.scores(regressors) / np.sqrt(np.maximum(inflation, 1)))
+    score's variance is at least what it has over all circular shifts of the sensor against the residuals."""
+    tested = regressor[fit.model.weights > 0].astype(np.float32)
+    shifted = 2 * spectrum @ np.abs(rfft(tested)) ** 2 / len(tested) ** 2
+    return float(fit.scores(regressor[:, None], shifted)[0])
 
 
 def _ranks(table: UnitTable, column: Column) -> Floats:
     """Within each machine, whose sensor has its own calibration."""
-    values = column.values.astype(float)
-    scores = normal_scores(values - group_means(values, table.machines_of(column)[0]))
-    return scores - group_means(scores, table.machines_of(column)[0])
+    rows, ranks = np.flatnonzero(~np.isnan(column.values)), np.full(len(table), np.nan)
+    values, machine = column.values[rows].astype(float), table.machines_of(column)[0][rows]
+    scores = normal_scores(values - group_means(values, machine))
+    ranks[rows] = scores - group_means(scores, machine)
+    return ranks

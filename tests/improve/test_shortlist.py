@@ -6,7 +6,7 @@ from statsmodels.stats.multitest import fdrcorrection
 
 import rca
 from rca.effects.outcome import scale_of
-from rca.verdict.shortlist import _scores, shortlist
+from rca.verdict.shortlist import _score, shortlist
 
 TIMES = (np.datetime64("2026-03-01T00:00:00") + 60 * np.arange(1200)).astype(str)
 
@@ -40,7 +40,9 @@ def test_smooth_sensors_keep_their_rate_against_a_drifting_outcome(surveyed):
         outcomes=[{"name": "y", "worse": "higher"}],
     )
     fit, sensors = scale_of(survey.table, survey.table.responses[0]).start().fit, drifts[:, 1:] - drifts[:, 1:].mean(0)
-    assert 0.9 < _scores(fit, sensors).std() < 1.05 < fit.scores(sensors).std()  # 1, and three standard errors
+    spectrum = np.abs(np.fft.rfft(fit.residuals)) ** 2
+    z = [_score(fit, spectrum, sensor) for sensor in sensors.T]
+    assert 0.9 < np.std(z) < 1.05 < fit.scores(sensors).std()  # 1, and three standard errors
 
 
 def test_what_the_config_rules_out_is_not_worth_a_look(surveyed):
