@@ -1,17 +1,22 @@
 """Where a per-unit value left its normal behaviour: its machine's earlier self, or its siblings."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rca.model.arrays import Floats, Ints
+from rca.model.arrays import Floats, Ints, Mask
 from rca.model.hypothesis import Timing
 from rca.model.result import Pattern
 from rca.model.table import Column, UnitTable
 from rca.stats.changes import SIBLING_OFFSET, Change, clear_change, spells
 from rca.stats.groups import group_means
+from rca.stats.linear import least_squares
 
 _WIDER = 1.5
+_BATCHES = 8
+_DAY, _FEWEST_DAYS, _LEAST_IN_DAY = 86_400, 4, 10
+_RHYTHMIC = 0.25  # of the variance within days; a random walk lends a fitted rhythm about 0.75 / days of it
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,29 @@ def by_label(table: UnitTable, column: Column, values: Floats) -> tuple[float, C
             explained = sums**2 / np.maximum(sizes * (1 - sizes / present.sum()), 1) * (sizes >= 20)
             found += [(float(explained[level]), other, int(level)) for level in np.argsort(-explained)[:1]]
     return max(found, key=lambda one: (one[0], one[1].node), default=None)
+
+
+def level_error(values: Floats, series: Iterable[Ints], changed: Mask, normal: Mask) -> float:
+    """How far the level of the changed units would have strayed from the normal ones' by itself (batch means)."""
+    variances = []
+    for rows in series:
+        usual, later = values[rows[normal[rows]]], np.count_nonzero(changed[rows])
+        if later and len(usual) >= _BATCHES:
+            means = [batch.mean() for batch in np.array_split(usual, _BATCHES)]
+            variances.append(np.var(means, ddof=1) / _BATCHES * (1 + len(usual) / later))
+    return float(np.sqrt(np.mean(variances))) if variances else 0.0
+
+
+def less_daily_rhythm(values: Floats, rows: Ints, clock: Floats) -> Floats:
+    """The hall's air, and what follows it, may swing further each day than a fault moves it."""
+    days = clock[rows] / _DAY
+    if not _FEWEST_DAYS <= np.ptp(days) <= len(rows) / _LEAST_IN_DAY:
+        return values
+    waves = np.column_stack([wave(2 * np.pi * k * days) for k in (1, 2) for wave in (np.cos, np.sin)])
+    within = values[rows] - group_means(values[rows], (days - days.min()).astype(int))
+    rhythm, steady = waves @ least_squares(waves, within), values.copy()
+    steady[rows] -= rhythm * (np.var(rhythm) > _RHYTHMIC * np.var(within))
+    return steady
 
 
 def restored(values: Floats, changed: Ints, normal: Ints) -> Floats:

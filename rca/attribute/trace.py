@@ -11,7 +11,17 @@ from itertools import pairwise
 import numpy as np
 
 from rca.attribute.ancestry import Ancestry, Node
-from rca.attribute.departure import Departure, by_label, from_siblings, in_time, recurring, restored, since
+from rca.attribute.departure import (
+    Departure,
+    by_label,
+    from_siblings,
+    in_time,
+    less_daily_rhythm,
+    level_error,
+    recurring,
+    restored,
+    since,
+)
 from rca.attribute.machine import signal_behind
 from rca.effects.loss import drop
 from rca.effects.outcome import Fitted
@@ -104,7 +114,8 @@ class Tracer:
                     replace(root, path=(column.node, *node.path), exposed=column.codes == code, counterfactual=without)
                 ]
         stacked = any(_on_top(group[0], groups[0][0], ancestry) for group in groups)
-        return [self._root(found, curve, nodes[0], group, stacked) for group in groups] or [chronic]
+        roots = [self._root(model, found, curve, nodes[0], group, stacked) for group in groups]
+        return roots or [chronic]
 
     def _departures(self, node: Node, noise: Floats, against_siblings: bool) -> list[Departure]:
         if against_siblings:
@@ -112,7 +123,8 @@ class Tracer:
         clock = self._table.clock_of(node.column)
         found = []
         for machine, rows in node.rows.items() if clock is not None else ():
-            once, again = (find(noise, machine, rows, np.asarray(clock)) for find in (in_time, recurring))
+            steady = less_daily_rhythm(noise, rows, np.asarray(clock))
+            once, again = (find(steady, machine, rows, np.asarray(clock)) for find in (in_time, recurring))
             # Spells within one change are that change's ups and downs.
             is_apart = again and not (once and np.isin(again[0].changed, once[0].changed).mean() > 0.8)
             found += once + again if is_apart else once
@@ -140,7 +152,9 @@ class Tracer:
         rows = np.flatnonzero(inside)
         return column, code, Departure(None, rows, np.flatnonzero(~inside), rows, timing)
 
-    def _root(self, found: Hypothesis, curve: Curve, touch: Node, group: list[_Option], stacked: bool) -> Hypothesis:
+    def _root(
+        self, model: Fitted, found: Hypothesis, curve: Curve, touch: Node, group: list[_Option], stacked: bool
+    ) -> Hypothesis:
         """A lone root's loss is sized on the touching value itself, which asks nothing of the fitted links."""
         node, first, term = group[0].node, group[0].departure, found.term
         exposed, changed, normal = np.zeros((3, len(self._table)), bool)
@@ -174,7 +188,12 @@ class Tracer:
             fell = np.nanmean(values[changed]) < np.nanmean(values[normal])
             limit = limit.model_copy(update={"high" if fell else "low": None})  # it left by the other side
         root = replace(found, candidate=candidate, column=column, timing=timing, path=node.path, limit=limit)
-        return replace(root, exposed=exposed, counterfactual={term: curve.regressors(without)})
+        error = changed * level_error(touch.values, touch.rows.values(), changed, normal)
+        low, high = (
+            drop(model, {term: curve.regressors(without + way * error)}, model.fit.model.weights) for way in (1, -1)
+        )
+        doubt = min(abs(high - low) / (abs(high + low) or np.inf), 1.0)
+        return replace(root, exposed=exposed, counterfactual={term: curve.regressors(without)}, doubt=doubt)
 
 
 def merged(roots: Sequence[Hypothesis]) -> list[Hypothesis]:

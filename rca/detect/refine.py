@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from rca.detect.screen import VAGUE, Score, centred, exact_scores, with_regressor
+from rca.detect.screen import VAGUE, Score, exact_scores, with_regressor
 from rca.detect.shapes import TIME_BINS, timing
 from rca.detect.space import Contrast
 from rca.effects.outcome import Fitted
@@ -39,11 +39,9 @@ def refine(table: UnitTable, current: Fitted, score: Score) -> Hypothesis:
     joint = _hypothesis(table, current, score, condition)
     # Two faults that add up also make their common units the worst.
     apart = current.having([*current.terms, plain.term], rescale=False)
-    both = with_regressor(
-        apart.fit, apart.precision, centred(1.0 * (condition[0].codes == condition[1]), apart.fit.information)
-    )
+    both = _likelihood(apart, 1.0 * (condition[0].codes == condition[1]))
     together = current.having([*current.terms, joint.term], rescale=False).fit
-    return plain if both.log_marginal_likelihood > together.log_marginal_likelihood + _PARTICULAR else joint
+    return plain if both > together.log_marginal_likelihood + _PARTICULAR else joint
 
 
 def _as_found(table: UnitTable, score: Score) -> Hypothesis:
@@ -95,7 +93,7 @@ def _needed_condition(table: UnitTable, current: Fitted, term: Term) -> tuple[Co
     column, code = conditions[int(np.argmax(z.round(4)))]
     if z.max() < -ndtri(_CONDITION_ALPHA / len(conditions)):
         return None
-    inside = centred(term.regressors[:, 0] * (column.codes == code), current.fit.information)
+    inside = term.regressors[:, 0] * (column.codes == code)
     elsewhere = exact_scores(with_regressor(current.fit, current.precision, inside), [term.regressors[:, 0]])
     return (column, code) if elsewhere[0] < 2.5 else None
 
@@ -187,7 +185,11 @@ def _of_number(table: UnitTable, current: Fitted, score: Score, scope: Mask, bla
     likelihood, hinges = _best_hinge(one, curve, z, -curve.hinges[0].side, outward=True)
     leaves_a_range = column.origin != "tool" and max(hinges[0].knot, curve.hinges[0].knot) > 0
     if leaves_a_range and likelihood > one.fit.log_marginal_likelihood + _SECOND_SIDE / len(sides) ** 2:
-        curve = replace(curve, hinges=curve.hinges + hinges)
+        both = with_regressor(one.fit, one.precision, hinges[0](z) * curve.scope)
+        # Where the first hinge reaches that far, the second may only flatten its slope.
+        reaches = curve.hinges[0].knot + hinges[0].knot < 0 and np.isinf(curve.hinges[0].cap)
+        if both.coefficients[-1] > reaches * (both.coefficients[-2] + both.errors[-1]):
+            curve = replace(curve, hinges=curve.hinges + hinges)
 
     low, _, middle, *_ = knots = np.nanquantile(z, [0.08, 0.25, 0.5, 0.8, 0.94])
     shrunken = [Hinge(-1, -low), Hinge(-1, -middle), *(Hinge(1, knot) for knot in knots[2:])]
@@ -282,6 +284,4 @@ def _knots(z: Floats, shares: Floats) -> Floats:
 
 
 def _likelihood(current: Fitted, regressor: Floats) -> float:
-    return with_regressor(
-        current.fit, current.precision, centred(regressor, current.fit.information)
-    ).log_marginal_likelihood
+    return with_regressor(current.fit, current.precision, regressor).log_marginal_likelihood

@@ -69,10 +69,7 @@ def _serial_inflation(current: Fit, regressor: Floats) -> float:
     """In a table that is sorted by its result, the drift cannot be seen. Rows that resemble their neighbours within a
     result may all have met the same drift, so they count by their long-run variance (batch means)."""
     model, runs = current.model, int(np.sqrt(len(regressor)))
-    if (
-        len(model.background.bin_times)
-        or not np.count_nonzero(np.diff(model.y)) < len(kinds := np.unique(model.y)) <= runs
-    ):
+    if not np.count_nonzero(np.diff(model.y)) < len(kinds := np.unique(model.y)) <= runs:
         return 1.0
     within = regressor - group_means(regressor, np.searchsorted(kinds, model.y))
     sums = np.bincount(np.arange(len(within)) * (runs // 3 + 1) // len(within), within)

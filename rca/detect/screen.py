@@ -102,20 +102,24 @@ def ratio_z(without: Fit, with_it: Fit) -> float:
 
 
 def with_regressor(current: Fit, precision: Floats, regressor: Floats) -> Fit:
-    terms = np.column_stack([current.terms, regressor])
+    terms = np.column_stack([current.terms, centred(regressor, current.information)])
     return fit(current.model, terms, np.append(precision, VAGUE), current, rescale=False)
 
 
 def gain(model: Fitted, regressor: Floats) -> float:
     """The likelihood-ratio z of adding it."""
-    return ratio_z(model.fit, with_regressor(model.fit, model.precision, centred(regressor, model.fit.information)))
+    return ratio_z(model.fit, with_regressor(model.fit, model.precision, regressor))
+
+
+def evidence(current: Fit, precision: Floats, regressor: Floats) -> tuple[float, float]:
+    """The robust z of adding it, and the likelihood ratio's."""
+    refit = with_regressor(current, precision, regressor)
+    ratio = ratio_z(current, refit)
+    return robust_z(ratio, current, refit, refit.terms[:, -1]), ratio
 
 
 def tested(contrast: Contrast, current: Fit, precision: Floats) -> Score:
-    regressor = centred(contrast.regressor(), current.information)
-    refit = with_regressor(current, precision, regressor)
-    ratio = ratio_z(current, refit)
-    return Score(contrast, robust_z(ratio, current, refit, regressor), ratio)
+    return Score(contrast, *evidence(current, precision, contrast.regressor()))
 
 
 def screen(families: Sequence[HypothesisFamily], current: Fit, precision: Floats) -> list[Score]:

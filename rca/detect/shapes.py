@@ -64,15 +64,17 @@ def value_shapes(only_rising: bool = False) -> Shapes:
     def past(x: Floats, knots: Floats) -> list[Floats]:
         return [np.maximum(x - knot, 0) for knot in knots]
 
+    def centred(regressors: list[Floats]) -> list[Floats]:
+        """One that most units get would otherwise be, on one machine, a test of the machine itself."""
+        return [regressor - (share @ regressor) * (share @ (regressor > 0) > 0.55) for regressor in regressors]
+
     knots = np.array([-3.2, -1, -0.5, 0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5])
-    rising = past(z, knots) + [np.clip(z - knot, 0, 0.5) for knot in (1.5, 1, 0.5, 0)]
-    # A regressor that most units get is centred, or on one machine it would be a test of the machine itself.
-    rising = [regressor - (share @ regressor) * (share @ (regressor > 0) > 0.55) for regressor in rising]
+    rising = centred(past(z, knots) + [np.clip(z - knot, 0, 0.5) for knot in (1.5, 1, 0.5, 0)])
     if only_rising:
         return shapes_of(share, ("above", 1.0, rising))
     falling = [regressor[::-1] for regressor in rising]
     bands = [1.0 * (np.abs(z - middle) < width / 2) for width in (1, 0.5) for middle in np.arange(-1, 1.01, width / 2)]
-    outside = past(np.abs(z), knots[3::2])
+    outside = centred(past(np.abs(z), knots[3::2]))
     return shapes_of(
         share, ("above", 0.42, rising), ("below", 0.42, falling), ("outside", 0.14, outside), ("within", 0.02, bands)
     )

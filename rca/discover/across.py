@@ -23,7 +23,7 @@ _COPY = 0.98
 _MOST_UNITS = 12_000
 _MOST_SOURCES = 24
 _MOST_DIRECTIONS = 100
-_UNITS_IN_BLOCK = 60
+_UNITS_IN_BLOCK, _IN_CELL = 60, 10
 
 
 def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -> Links:
@@ -47,27 +47,23 @@ def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -
     bent = (closeness.reshape(len(columns), -1, len(columns)) ** 2).max(axis=1)
     parents = {(edge.cause, edge.effect) for edge in known}
 
+    allowed, steps = order.allowed([c.node for c in columns]), np.array([c.step or "" for c in columns])
+    is_ambient, is_signal = (np.array([c.origin == origin for c in columns]) for origin in ("ambient", "signal"))
     chosen: dict[tuple[int, int], Chosen] = {}
     for k, target in enumerate(columns):
         if target.origin not in ("signal", "factor"):
             continue
-        forced, sources = list[int](), list[int]()
-        for j in np.argsort(-closeness[k, : len(columns)].round(5), kind="stable"):
-            source = columns[j]
-            logged = source.origin in ("signal", "ambient") and target.origin == "signal"
-            if source.step == target.step and logged:
-                forced += [j] if (source.node, target.node) in parents or source.origin == "ambient" else []
-            elif (source.origin != "ambient" or source.step == target.step) and order.may_cause(
-                source.node, target.node
-            ):
-                sources.append(j)
+        ranking, is_near = np.argsort(-closeness[k, : len(columns)].round(5), kind="stable"), steps == steps[k]
+        logged = target.origin == "signal"
+        is_known = is_near & (is_signal | is_ambient) & logged
+        forced = [j for j in ranking[is_known[ranking]] if is_ambient[j] or (columns[j].node, target.node) in parents]
+        sources = ranking[(allowed[:, k] & ~is_known & (is_near | ~is_ambient))[ranking]]
         alpha = _ALPHA / max(len(sources), 1)
-        nearest, logged = np.array(sources[:_MOST_SOURCES], int)[:, None], target.origin == "signal"
-        found = _choose(gram, k, forced, nearest, present[k], alpha, logged)
+        found = _choose(gram, k, forced, sources[:_MOST_SOURCES, None], present[k], alpha, logged)
         if not logged:
             # A link that rises and falls has no straight part, so these are picked by their curve alone.
-            curved = sorted(sources, key=lambda j: -round(float(bent[k, j]), 5))[: _MOST_SOURCES // 3]
-            groups = np.add.outer(np.array(curved, int), len(columns) * np.arange(3))
+            curved = sources[np.argsort(-bent[k, sources].round(5), kind="stable")[: _MOST_SOURCES // 3]]
+            groups = np.add.outer(curved, len(columns) * np.arange(3))
             found = _choose(gram, k, forced, groups, present[k], alpha / 4, logged) | found
         chosen |= {(j, k): one for j, one in found.items()}
     # A mark that one signal feels also shows in the signals that follow it, since stays cut their lags unevenly.
@@ -163,7 +159,9 @@ def _local(table: UnitTable, column: Column, rows: Ints) -> Floats:
     scale = np.abs(np.nan_to_num(values)).max()
     for given in table.columns:
         if given.origin == "given" and given.levels:
-            values -= group_means(values, given.codes[rows] + 1)
+            # Where products are mixed, each may wander by itself.
+            cells = block * (len(given.levels) + 1) + (level := given.codes[rows] + 1)
+            values -= group_means(values, cells if len(given.levels) * _IN_CELL <= _UNITS_IN_BLOCK else level)
     values -= group_means(values, block * (machine.max() + 1) + machine)
     values[np.abs(values) < 1e-7 * scale] = 0
     return values

@@ -1,13 +1,14 @@
 """The loss that would have been avoided without a cause."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from rca.effects.outcome import Fitted, Scale
 from rca.effects.sample import Sample
 from rca.model.arrays import Floats
-from rca.model.hypothesis import Counterfactual
+from rca.model.hypothesis import Counterfactual, Hypothesis
 from rca.model.result import Interval
 from rca.stats.basis import terms
 from rca.stats.intervals import Estimate
@@ -50,10 +51,11 @@ def avoidable(model: Fitted, counterfactual: Counterfactual, counted: Floats) ->
     return Estimate.normal(float(counted @ (fit.mean - without)), float(variance[0]) + luck)
 
 
-def sized(scale: Scale, model: Fitted, counterfactual: Counterfactual) -> tuple[Interval, Floats]:
+def sized(scale: Scale, model: Fitted, root: Hypothesis) -> tuple[Interval, Floats]:
     """The window's avoidable loss, and the harm to each unit on the sizing model's scale."""
-    model = scale.sized(model)
+    model, counterfactual = scale.sized(model), root.counterfactual
     size, harm = avoidable(model, counterfactual, scale.counted), model.fit.mean - expected(model, counterfactual)
+    size = replace(size, unseen=size.unseen + (root.doubt * size.value) ** 2)
     if (loss_at := scale.loss_at) is None:
         return (size * scale.worth).interval(scale.unit != "mean"), harm
     shift = size.interval() * (1 / (size.value or np.inf))

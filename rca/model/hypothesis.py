@@ -132,6 +132,7 @@ class Hypothesis:
     # Where the outcome can be counted:
     column: Column | None = None
     counterfactual: Counterfactual = field(default_factory=dict)
+    doubt: float = 0.0  # the relative error of its loss that comes from not knowing what would have been normal
     exposed: Mask | None = None
     limit: Limit | None = None
 

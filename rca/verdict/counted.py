@@ -249,7 +249,7 @@ class Examiner:
             for rank, (model, root) in enumerate(roots)
         ]
         inquiry = self.inquiry.knowing([root for _, root in roots if root.p_value < self.inquiry.alpha])
-        return [_judged(inquiry, scale, model, root, search.scores[root.term].contrast) for model, root in roots]
+        return [_judged(inquiry, scale, model, root, search.contrasts[root.term]) for model, root in roots]
 
     def _acts_in_window(self, model: Fitted, root: Hypothesis) -> bool:
         weights, inside = model.fit.model.weights, self.inquiry.table.in_window

@@ -126,7 +126,7 @@ def assess(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis) -> A
     objection = objection or (None if is_clear else Objection(ground="reacts" if reacts else "no_effect"))
     if objection and objection.ground != "no_effect":
         return Assessment((*chance, objection), model, estimand.adjust)
-    (first, harm), *others = (sized(scale, one, root.counterfactual) for one in models)
+    (first, harm), *others = (sized(scale, one, root) for one in models)
     objection = objection or (
         None if (first.low if scale.loss_at else first.estimate) > 0 else Objection(ground="no_effect")
     )

@@ -176,3 +176,11 @@ def test_a_setting_that_answers_spells_of_scrap_shows_that_its_machine_had_them(
     [cause] = causes(surveyed(columns | {"scrap": rng.random(8000) < 0.03 + 0.3 * spells * machine}, SCRAP)).values()
     assert (cause.factor, cause.machine, cause.pattern, len(cause.spells)) == (blamed, "west", "recurring", 3)
     assert cause.avoidable.estimate == pytest.approx(0.3 * np.sum(spells * machine), rel=0.35)
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_a_weekly_rhythm_that_both_share_is_no_evidence(surveyed, rng, is_real):
+    weekend = 1.0 * (np.arange(1500) // 6 % 7 >= 5)
+    load = 3 * weekend + rng.normal(size=1500)
+    depth = (0.4 * load if is_real else 1.5 * weekend) + rng.normal(size=1500)
+    assert list(causes(surveyed({"load": load, "depth": depth}, DEPTH, minutes=240))) == ["load"] * is_real

@@ -1,0 +1,76 @@
+"""Of several accounts of one loss, the right one is named, and none of the others beside it."""
+
+import numpy as np
+import pytest
+
+from rca.model.table import Column, Response
+
+
+def causes(diagnosis):
+    return [(f.node, f.machine) for f in diagnosis.findings if f.verdict == "cause"]
+
+
+def measured(plant, harm):
+    return Response("depth", "depth", "measure", harm + plant.noise())
+
+
+def test_a_worse_machine_is_not_taken_for_one_of_its_many_numbers(line):
+    named = []
+    for seed in range(20):
+        plant = line(seed, 4000)
+        for k in range(40):
+            plant.number(f"a.p{k}", plant.noise())
+        named += causes(plant.explain(plant.defects(0.85 * (plant.machine["a"] == 0))))
+    assert named.count(("a.machine", "a-1")) >= 15 and len(named) - named.count(("a.machine", "a-1")) <= 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_machines_bad_days_are_not_taken_for_a_lot_that_it_ran_then(line, seed):
+    plant = line(seed)
+    at = np.arange(plant.units) / plant.units
+    plant.label("a.lot", (14 * at).astype(int))
+    harm = 1.2 * (plant.machine["a"] == 1) * (at > 0.41) * (at < 0.56)
+    assert causes(plant.explain(measured(plant, harm))) == [("a.machine", "a-2")]
+
+
+def test_a_strong_cause_leaves_nothing_to_blame_on_its_sensors_calibration(line):
+    named = []
+    for seed in range(6):
+        plant = line(seed)
+        # The first machine runs hotter, which its sensor does not show; the others' read high and low.
+        heat, machine = plant.noise(), plant.machine["a"]
+        true = heat + np.array([0.5, 0, 0])[machine]
+        plant.columns += [Column.of("a", "heat", "signal", heat + np.array([0, 0.3, -0.3])[machine], "mean")]
+        named += [node for node, _ in causes(plant.explain(measured(plant, 1.5 * np.maximum(true, 0))))]
+    assert named == ["a.heat"] * 6
+
+
+def test_a_change_of_the_air_is_dated_through_its_daily_swing(line):
+    plant = line(0, 10_000)
+    air = plant.number("a.air", 3 * np.sin(2 * np.pi * plant.time / 86_400) + plant.wander(60) + 2.5 * plant.late)
+    [cause] = (f for f in plant.explain(measured(plant, np.maximum(air - 4, 0))).findings if f.verdict == "cause")
+    assert cause.onset_low.timestamp() <= plant.time[plant.late][0] <= cause.onset_high.timestamp()
+
+
+def test_the_loss_of_a_shift_allows_for_how_its_signal_would_have_wandered(line):
+    covered = []
+    for seed in range(20):
+        plant = line(seed, 3000)
+        usual = 0.8 * plant.noise() + 0.6 * plant.wander(100)
+        heat = plant.number("a.heat", usual + 3 * plant.late)
+        size = plant.explain(measured(plant, 2 * np.maximum(heat, 0))).findings[0].avoidable
+        covered.append(size.low <= 2 * np.mean(np.maximum(heat, 0) - np.maximum(usual, 0)) <= size.high)
+    assert sum(covered) >= 17
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_a_number_is_not_convicted_by_products_that_drift_apart(line, is_real):
+    named = []
+    for seed in range(8):
+        plant = line(seed, 3000)
+        product = plant.label("product", plant.rng.integers(2, size=plant.units), "given")
+        slow = [np.where(product, plant.wander(300), plant.wander(300)) for _ in range(7)]
+        for k, values in enumerate(slow[1:]):
+            plant.number(f"a.p{k}", values + 0.2 * plant.noise())
+        named.append(causes(plant.explain(measured(plant, 0.6 * slow[0] + 2 * slow[1] * is_real))))
+    assert sum([node for node, _ in found] == ["a.p0"] * is_real for found in named) >= 7
