@@ -138,6 +138,8 @@ def _digest(fixed: pl.DataFrame, cells: pl.DataFrame, names: list[str]) -> pl.Se
     total = np.zeros(fixed.height, np.uint64)
     for column in fixed:
         total = mixed(total ^ digests(column))
-    salt = digests(pl.Series(names, dtype=pl.String))[cells["column"].to_numpy()]
-    np.add.at(total, cells["row"].to_numpy(), mixed(mixed(digests(cells["number"]) ^ salt) ^ digests(cells["label"])))
+    salts = digests(pl.Series(names, dtype=pl.String))
+    for some in cells.iter_slices(100_000):  # which stay in the processor's cache
+        bits = mixed(digests(some["number"]) ^ salts[some["column"].to_numpy()])
+        np.add.at(total, some["row"].to_numpy(), mixed(bits ^ digests(some["label"])))
     return pl.Series(total)

@@ -113,18 +113,12 @@ def digests(values: pl.Series) -> NDArray[np.uint64]:
     """A hash of each value that, unlike polars' own, stays the same in every release."""
     if values.dtype != pl.String:
         return values.to_physical().cast(pl.Float64).fill_null(0.0).to_numpy().view(np.uint64)
-    if values.has_nulls():  # nearly all of a wide table's labels
-        found = np.zeros(len(values), np.uint64)
-        found[values.is_not_null().to_numpy()] = digests(values.drop_nulls())
-        return found
-    words = values.unique()
+    if not values.count():
+        return np.zeros(len(values), np.uint64)
+    words = values.drop_nulls().unique()
     spelled = words.str.to_lowercase().cast(pl.Binary).to_list()
     hashes = pl.Series([zlib.crc32(data) << 32 | zlib.crc32(data[::-1]) for data in spelled], dtype=pl.UInt64)
-    return (
-        values.replace_strict(words, hashes, return_dtype=pl.UInt64).to_numpy()
-        if len(values)
-        else np.zeros(0, np.uint64)
-    )
+    return values.replace_strict(words, hashes, default=0, return_dtype=pl.UInt64).fill_null(0).to_numpy()
 
 
 def mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
