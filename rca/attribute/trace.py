@@ -27,7 +27,7 @@ from rca.effects.loss import drop
 from rca.effects.outcome import Fitted
 from rca.model.arrays import Floats, Mask
 from rca.model.graph import CausalGraph
-from rca.model.hypothesis import Curve, Hypothesis, Term, Timing
+from rca.model.hypothesis import RARE, Curve, Hypothesis, Term, Timing
 from rca.model.result import Limit
 from rca.model.table import Column, Recut, UnitTable
 from rca.stats.changes import usual_levels
@@ -115,7 +115,7 @@ class Tracer:
                 ]
         stacked = any(_on_top(group[0], groups[0][0], ancestry) for group in groups)
         roots = [self._root(model, found, curve, nodes[0], group, stacked) for group in groups]
-        return roots or [chronic]
+        return [self._with_companions(root, ancestry) for root in roots] or [chronic]
 
     def _departures(self, node: Node, noise: Floats, against_siblings: bool) -> list[Departure]:
         if against_siblings:
@@ -129,6 +129,24 @@ class Tracer:
             is_apart = again and not (once and np.isin(again[0].changed, once[0].changed).mean() > 0.8)
             found += once + again if is_apart else once
         return found
+
+    def _with_companions(self, root: Hypothesis, ancestry: Ancestry) -> Hypothesis:
+        """A slow or instant link may have gone unseen. So what else departed on that machine, too near in time for
+        chance, may be the root as well."""
+        table, machine, is_always = self._table, root.candidate.machine, root.timing.pattern == "always"
+        twins = list(root.twins)
+        for column in table.of_origin("signal") if machine else ():
+            if column.step != root.candidate.step or column.levels or column.node in ancestry.nodes:
+                continue
+            node = Node(column, column.values.astype(np.float64), table.rows_by_machine(column), ())
+            node = node if is_always else replace(node, rows={m: r for m, r in node.rows.items() if m == machine})
+            onsets = [
+                one.timing.onset for one in self._departures(node, node.values, is_always) if one.machine == machine
+            ]
+            near = RARE / 2 * np.ptp(table.time) if table.time is not None else 0
+            if any(not at or (at[1] <= root.latest and abs(at[0] - root.onset) < near) for at in onsets[:1]):
+                twins += [column.candidate(machine)] if self._may_blame(column.node) else []
+        return replace(root, twins=tuple(twins))
 
     def _marked(self, node: Node, noise: Floats, group: list[_Option]) -> tuple[Column, int, Departure] | None:
         """A label that accounts for the node's noise term better than the change in time does."""

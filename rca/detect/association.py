@@ -79,6 +79,12 @@ def associations(
             current, beyond = proven.having([*proven.terms, term]), []
         current, again = _pruned(drifts, current, entered, level)
         proven = current
+    for term in (t for t in proven.terms[:-1] if not beyond and hypotheses[t].only_with and not entered[t].condition):
+        # What seemed a condition of it may have been a second fault, which is now in the model.
+        rest = proven.without([term])
+        if not (found := refine(table, rest, Score(entered[term], 0))).only_with:
+            hypotheses[found.term] = replace(found, p_value=hypotheses[term].p_value, twins=hypotheses[term].twins)
+            proven, entered[found.term] = rest.having([*rest.terms, found.term]), entered[term]
     for term, one in hypotheses.items():
         p_value = max(one.p_value, float(np.exp(again[term].log_p))) if term in again else one.p_value
         hypotheses[term] = replace(one, p_value=p_value / share)

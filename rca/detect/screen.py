@@ -15,6 +15,7 @@ from rca.detect.space import Contrast, HypothesisFamily
 from rca.effects.outcome import Fitted
 from rca.model.arrays import Floats
 from rca.stats.mixed import Fit, fit, skewed_z
+from rca.stats.threads import mapped
 
 VAGUE = 1 / 5.0**2  # precision of a coefficient's prior: it only keeps a perfect separation finite
 _REFITS = 6
@@ -64,7 +65,8 @@ def rough_scores(
         alike = [family for family in families if family.shapes is shapes]
         sizes = np.array([len(family.weights) for family in alike])
         starts, twice = np.cumsum(sizes) - sizes, np.array([1.0 + family.pooled for family in alike])
-        weights, *sums = every = np.hstack([family.sums([information, *residuals]) for family in alike])
+        every = np.hstack(mapped(lambda family: family.sums([information, *residuals]), alike, len(information)))
+        weights, *sums = every
         whole, *totals = np.repeat(np.add.reduceat(every.sum(axis=2), starts, axis=1) / twice, sizes, 1)[..., None]
         first, second, third = (weights @ shapes.regressors**power for power in (1, 2, 3))
         mean = first / (whole + 1e-12)

@@ -6,7 +6,7 @@ The shares depend on the candidates alone, never on the outcome, so a weighted B
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from scipy.special import ndtr
@@ -17,6 +17,7 @@ from rca.model.result import Candidate
 from rca.model.table import Column, UnitTable
 from rca.stats.changes import SIBLING_OFFSET
 from rca.stats.groups import equal_bins, group_means
+from rca.stats.threads import mapped
 
 _BUDGET = {
     "machine": 0.13,
@@ -101,24 +102,29 @@ class Contrast:
             names[0] if len(names) == 1 else None if other or self.everywhere else names[self.scope]
         )
 
-    def regressor(self) -> Floats:
+    def regressor(self, rows: Ints | slice = slice(None)) -> Floats:
         """NaN for the units that the family does not cover."""
         family = self.family
         by_code = np.zeros((len(family.weights), len(family.shapes.regressors)))
         by_code[slice(None) if self.everywhere else self.scope] = family.shapes.regressors[:, self.shape]
+        covered = by_code.take(family.codes)
+        if rows is family.rows or isinstance(family.rows, slice):
+            return covered if rows is family.rows else covered[rows]
         regressor = np.full(family.column.size, np.nan)
-        regressor[family.rows] = by_code.ravel()[family.codes]
-        return regressor
+        regressor[family.rows] = covered
+        return regressor[rows]
 
 
 def search_space(table: UnitTable) -> list[HypothesisFamily]:
     columns = sorted(table.columns, key=lambda c: (c.node, c.step or "", c.summary))
     givens = [c for c in columns if c.origin == "given" and 1 < len(c.levels) <= _MOST_CONDITIONS]
-    families = [*_pairs(table, [c for c in columns if c.origin == "machine"])]
-    for column in columns:
-        if column.origin != "given":
-            families += _labels(table, column, givens) if column.levels else _numbers(table, column, givens)
-    families = [family for family in families if family.weights.any()]
+
+    def families_of(column: Column) -> list[HypothesisFamily]:
+        return list((_labels if column.levels else _numbers)(table, column, givens))
+
+    own = mapped(families_of, (column for column in columns if column.origin != "given"), len(table))
+    pairs = _pairs(table, [column for column in columns if column.origin == "machine"])
+    families = [family for family in chain(pairs, *own) if family.weights.any()]
     totals: Counter[str] = Counter()
     for family in families:
         totals[family.group] += family.weights.sum()

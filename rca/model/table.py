@@ -115,6 +115,10 @@ class Stays:
     start: Floats
     end: Floats
 
+    @cached_property
+    def machine_or_first(self) -> Ints:
+        return np.maximum(self.machine, 0)
+
 
 @dataclass(frozen=True)
 class Cycle:
@@ -227,7 +231,7 @@ class UnitTable:
         if column.home is None:
             return np.zeros(column.size, np.int32), (None,)
         stays = self.stays[column.home]
-        return np.maximum(stays.machine, 0), stays.machines
+        return stays.machine_or_first, stays.machines
 
     def rows_by_machine(self, column: Column) -> dict[str | None, Ints]:
         """For each machine, its units that have a value, in the order that it made them."""

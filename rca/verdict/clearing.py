@@ -60,7 +60,7 @@ def clearing(
             return Undecided(**dict(who), reason="carries", because_of=within, crude_z=z)
         along = _along_graph(column.node, links, causes)
         tried = [contrast] if column.node in named_nodes else [contrast, worst.get(column.node, (0, None))[1]]
-        bound = _bound(scale, sized, list(_regressors(column, tried))) if contrast else None
+        bound = _bound(scale, sized, list(_worst_ways(column, tried))) if contrast else None
         doubt = _doubt(inquiry, column, contrast, bound is not None and bound <= small)
         if doubt and not (along and along[0] == "mediator"):
             return Undecided(**dict(who), reason=doubt[0], because_of=doubt[1], crude_z=z, bound=bound)
@@ -94,21 +94,20 @@ def _best_of_each(
     return {contrast.family.column.node: (max(z, 0.0), contrast) for z, contrast in scores[::-1]}
 
 
-def _regressors(column: Column, contrasts: Sequence[Contrast | None]) -> Iterator[Floats]:
+def _worst_ways(column: Column, contrasts: Sequence[Contrast | None]) -> Iterator[Contrast]:
     """The ways in which it looks worst; and for a number, plain harm on either side of its median."""
-    for contrast in dict.fromkeys(filter(None, contrasts)):
-        yield contrast.regressor()
+    yield from dict.fromkeys(filter(None, contrasts))
     if not column.levels and (first := contrasts[0]):
         for form in (form for form in ("above", "below") if form in first.family.shapes.forms):
             pooled = len(first.family.weights) - 1 if first.family.pooled else first.scope
-            yield Contrast(first.family, pooled, first.family.shapes.forms.index(form) + 3).regressor()
+            yield Contrast(first.family, pooled, first.family.shapes.forms.index(form) + 3)
 
 
-def _bound(scale: Scale, model: Fitted, regressors: Sequence[Floats]) -> float | None:
+def _bound(scale: Scale, model: Fitted, contrasts: Sequence[Contrast]) -> float | None:
     """The largest loss that the data leave possible, at 95%, one Newton step from the model. None: any."""
-    fit, bounds, present = model.fit, [], ~np.all([np.isnan(regressor) for regressor in regressors], axis=0)
-    rows = slice(None) if present.mean() > 0.5 else np.flatnonzero(present)
-    regressors = [regressor[rows] for regressor in regressors]
+    fit, bounds, first = model.fit, [], contrasts[0].family
+    rows = slice(None) if first.column.rows is None else first.rows
+    regressors = [contrast.regressor(rows) for contrast in contrasts]
     columns = np.column_stack([centred(regressor, fit.information[rows]) for regressor in regressors])
     information, raw = fit.new_information(columns, rows)
     if (information <= 1e-4 * raw).any():

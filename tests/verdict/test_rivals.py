@@ -74,3 +74,13 @@ def test_a_number_is_not_convicted_by_products_that_drift_apart(line, is_real):
             plant.number(f"a.p{k}", values + 0.2 * plant.noise())
         named.append(causes(plant.explain(measured(plant, 0.6 * slow[0] + 2 * slow[1] * is_real))))
     assert sum([node for node, _ in found] == ["a.p0"] * is_real for found in named) >= 7
+
+
+def test_a_signal_that_changed_with_the_root_is_its_twin_where_no_link_shows(line):
+    plant = line(0)
+    broken, other_day = plant.late & (plant.machine["a"] == 0), np.arange(plant.units) > 1500
+    values = {"heat": 3 * broken, "supply": 3 * broken, "fan": 3 * other_day * (plant.machine["a"] == 0)}
+    values = {name: shift + plant.noise() for name, shift in values.items()}
+    plant.columns += [Column.of("a", name, "signal", own, "mean") for name, own in values.items()]
+    first = plant.explain(measured(plant, np.maximum(values["heat"] - 1, 0))).findings[0]
+    assert (first.node, [twin.node for twin in first.twins]) == ("a.heat", ["a.supply"])
