@@ -1,7 +1,6 @@
 """Aligns a signal's curves, and makes a candidate of each part of its cycle."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -19,6 +18,7 @@ _WARPED_POINTS, _MOST_LANDMARKS = 64, 6
 _MISFIT = 0.003  # of the variation within stays; rigid alignment that leaves less needs no landmarks
 _REPEAT = 0.98  # correlation with the part before, which then says all that this one would
 _UNITS_OF_A_PRODUCT = 5
+_AT_ONCE = 50_000  # values, so that the passes over them stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,8 @@ def lengths(phases: Phases, seconds: Floats) -> list[tuple[CyclePart, Floats]]:
 
 def _means(values: Floats, bounds: Floats) -> Floats:
     """(stays, windows): between `bounds` of (stays, windows, 2), in shares of the stay. NaN if it meets a gap."""
+    if values.size > _AT_ONCE and (half := len(values) // 2):
+        return np.vstack([_means(values[:half], bounds[:half]), _means(values[half:], bounds[half:])])
     points, gaps = values.shape[1], np.isnan(values)
     at = np.fmin(np.fmax(bounds, 0), 1).reshape(len(values), -1) * points
     whole = np.minimum(at.astype(int), points - 1)
@@ -126,8 +128,7 @@ def _without_phases(curves: Curves, product: Ints) -> _Alignment:
         bounds = windows / (curves.seconds if timed else np.ones(len(product)))[:, None, None]
         return _Alignment(tuple(parts), _means(curves.values, bounds))
 
-    with ThreadPoolExecutor(2) as threads:
-        rigid = list(threads.map(aligned, (True, False), (seconds, shares)))
+    rigid = [aligned(True, seconds), aligned(False, shares)]
     misfits = [alignment.misfit(product) for alignment in rigid]
     best = rigid[int(misfits[1] < 0.9 * misfits[0])]
     varies = np.std(curves.seconds) > usual / _MOST_WINDOWS
