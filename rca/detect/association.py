@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from rca.detect.background import MOST_MACHINES, OwnDrifts, with_calendar
+from rca.detect.background import MOST_MACHINES, Nuisances, with_calendar
 from rca.detect.pairs import Pairs
 from rca.detect.refine import refine
 from rca.detect.screen import Score, exact_scores, ranked, screen, tested
@@ -44,7 +45,7 @@ def associations(
     """`share` is this search's part of the run's error budget `alpha`."""
     current, proven, again, level = start, start, dict[Term, Score](), np.log(alpha * share)
     beyond, hypotheses, entered = list[Fitted](), dict[Term, Hypothesis](), dict[Term, Contrast]()
-    drifts = OwnDrifts(table)
+    nuisances = Nuisances(table)
     for _ in range(2 * _MOST_TERMS):
         if len(current.terms) == _MOST_TERMS or len(beyond) == _MOST_SUSPECTS:
             break
@@ -60,13 +61,13 @@ def associations(
         if not beyond and (mended := with_calendar(table, current, scores[0].contrast)):
             proven = current = mended
             continue
-        proofs = sorted((one for one in scores if one.log_p < level), key=lambda one: one.misfit)
+        proofs = sorted((one for one in scores if one.log_p < level), key=partial(_misfit, current))
         best, *_ = scores = _machine_or_its_own(table, [*proofs, *scores[len(proofs) :]])
         found = refine(table, current, best)
         term, log_p = found.term, best.log_p
         current, entered[term] = current.having([*current.terms, term]), best.contrast
         if log_p < level:
-            log_p = max([log_p, *(one.log_p for one in drifts.beside(current, best.contrast))])
+            log_p = max([log_p, *(one.log_p for one in nuisances.beside(current, best.contrast))])
         if log_p < level and beyond:  # it must not owe that to suspects, which may be luck
             log_p = max(log_p, tested(best.contrast, *_with_leeway(table, proven)).log_p)
         twins = tuple(rival.candidate(table) for rival in _rivals(current, found, scores))
@@ -77,7 +78,7 @@ def associations(
         if beyond:  # it may have masked them, so they are tried again
             entered = {t: one for t, one in entered.items() if t not in current.terms[len(proven.terms) : -1]}
             current, beyond = proven.having([*proven.terms, term]), []
-        current, again = _pruned(drifts, current, entered, level)
+        current, again = _pruned(nuisances, current, entered, level)
         proven = current
     for term in (t for t in proven.terms[:-1] if not beyond and hypotheses[t].only_with and not entered[t].condition):
         # What seemed a condition of it may have been a second fault, which is now in the model.
@@ -89,6 +90,13 @@ def associations(
         p_value = max(one.p_value, float(np.exp(again[term].log_p))) if term in again else one.p_value
         hypotheses[term] = replace(one, p_value=p_value / share)
     return Search(proven, beyond, hypotheses, entered)
+
+
+def _misfit(current: Fitted, score: Score) -> float:
+    """Another bend in a known cause's curve was not sought among all candidates, so it pays only for its shape."""
+    family = score.contrast.family
+    is_known = any(term.curve and term.column is family.column for term in current.terms)
+    return score.misfit + is_known * float(np.log(family.weights[score.contrast.scope]))
 
 
 def _machine_or_its_own(table: UnitTable, scores: list[Score]) -> list[Score]:
@@ -161,7 +169,7 @@ def _rivals(joined: Fitted, found: Hypothesis, scores: list[Score]) -> list[Cont
 
 
 def _pruned(
-    drifts: OwnDrifts, current: Fitted, entered: Mapping[Term, Contrast], level: float
+    nuisances: Nuisances, current: Fitted, entered: Mapping[Term, Contrast], level: float
 ) -> tuple[Fitted, dict[Term, Score]]:
     """An early term may only have stood in for later ones, as a meter that shows their sum. So each is tested again
     beside them, and leaves the model if it is not even worth a suspicion."""
@@ -170,8 +178,8 @@ def _pruned(
         # A later curve of the same number only mends this one's shape, and can mimic it.
         later = [t for t in current.terms[current.terms.index(term) :] if t.column is term.column and term.curve]
         rest, contrast = current.without([term, *later]), entered[term]
-        beside = drifts.beside(rest.having([*rest.terms, term]), contrast) if drifts.known else ()
-        again[term] = ranked([tested(contrast, *_with_leeway(drifts.table, rest)), *beside])[-1]
+        beside = nuisances.beside(rest.having([*rest.terms, term]), contrast) if nuisances.drifting else ()
+        again[term] = ranked([tested(contrast, *_with_leeway(nuisances.table, rest)), *beside])[-1]
         if again[term].log_p > level + contrast.cost / 2:
             current = current.without([term]) if later[1:] else rest
     return current, again

@@ -1,4 +1,4 @@
-"""What the outcome's model omits until a candidate may owe its evidence to it: rhythms, and machines' own drift."""
+"""What the outcome's model omits until a candidate may owe its evidence to it: rhythms, own drifts, clusters."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,12 +10,16 @@ from rca.detect.screen import Score, evidence, exact_scores, tested, with_regres
 from rca.detect.space import Contrast
 from rca.effects.outcome import Fitted
 from rca.model.arrays import Floats, Ints
-from rca.model.table import Column, UnitTable
+from rca.model.hypothesis import Term
+from rca.model.table import UnitTable
 from rca.stats.basis import indicators
+from rca.stats.groups import group_means
 from rca.stats.mixed import Fit, fit
 
 MOST_MACHINES = 12  # of a step, that get parameters of their own
 _SPELLS = 10
+_FEWEST_CLUSTERS, _MOST_GROUPINGS, _UNITS_IN_RUN = 4, 2, 8
+_BETWEEN = 1 / 3  # of a term's variance. With less between the groups, what lies within them shows most of its effect.
 _OWN_DRIFT = 2.0  # in log likelihood, as a test at about 2%
 _PERIODS, _FEWEST_PERIODS = {86_400: 24, 7 * 86_400: 42}, 3  # with the parts that each may be cut into
 _HARMONICS = 3  # they reach eight-hour shifts, and each day of a week
@@ -46,44 +50,77 @@ def with_calendar(table: UnitTable, current: Fitted, contrast: Contrast) -> Fitt
 
 
 @dataclass
-class OwnDrifts:
-    """Where a step's machines, or the products, still drift apart with a term in the model, it must stand out from that
-    too. `known` are those that were seen to, since a later term may take up all that would show it."""
+class Nuisances:
+    """What a term's units may share besides it. Where that still shows with the term in the model, the term must stand
+    out from it too. `drifting` are those that were seen to, since a later term may take up all that would show it."""
 
     table: UnitTable
-    known: set[tuple[str | None, ...]] = field(default_factory=set)
+    drifting: set[tuple[str | None, ...]] = field(default_factory=set)
 
     def beside(self, joined: Fitted, contrast: Contrast) -> Iterator[Score]:
-        """The evidence for the last term, beside each such drift."""
-        term, model = joined.terms[-1], joined.fit.model
-        for codes, names in self._groups(term.column) if len(model.background.bin_times) else ():
-            if not 0 < codes.max() < MOST_MACHINES or not (names in self.known or _may_drift(joined.fit, codes)):
-                continue
-            apart = replace(model, background=model.background.by_machine(codes, np.asarray(self.table.sequence)))
-            own = fit(apart, joined.fit.terms, joined.precision)
-            if names not in self.known:
-                alike = replace(apart, background=replace(apart.background, own=0))
-                shared = fit(alike, own.terms, joined.precision, own, rescale=False)
-                if own.log_marginal_likelihood < shared.log_marginal_likelihood + _OWN_DRIFT:
-                    continue
-            self.known.add(names)
-            rest = Fitted.of(apart, joined.covariates, joined.terms[:-1], own)
-            # The coarse shape may leave a misfit that looks like drift. The refined curve pays for its freedom.
+        """The evidence for the last term, beside each."""
+        term = joined.terms[-1]
+        for own in (*self._drifts(joined), *self._clusters(joined)):
+            rest = Fitted.of(own.model, joined.covariates, joined.terms[:-1], own)
+            # The coarse shape may leave a misfit that looks like a nuisance. The refined curve pays for its freedom.
             refined = evidence(rest.fit, rest.precision, joined.harm(term))[0] ** 2 - 2 * len(term.precision)
             coarse = tested(contrast, rest.fit, rest.precision)
             yield replace(coarse, z=max(coarse.z, np.sqrt(max(refined, 0))))
 
-    def _groups(self, column: Column) -> Iterator[tuple[Ints, tuple[str | None, ...]]]:
+    def _drifts(self, joined: Fitted) -> Iterator[Fit]:
+        """Of each of a step's machines, or of each product."""
+        table, column, model = self.table, joined.terms[-1].column, joined.fit.model
+        products = [given for given in table.of_origin("given") if given.levels and not column.levels]
+        groups: list[tuple[Ints, tuple[str | None, ...]]] = [(g.codes.clip(0), g.levels) for g in products[:1]]
         if column.origin == "tool":
-            yield (column.values > np.nanmean(column.values)).astype(int), (column.node,)
+            groups.append(((column.values > np.nanmean(column.values)).astype(int), (column.node,)))
         elif column.origin == "machine" or not column.levels:
-            yield self.table.machines_of(column)
-        products = [given for given in self.table.of_origin("given") if given.levels and not column.levels]
-        yield from ((given.codes.clip(0), given.levels) for given in products[:1])
+            groups.append(table.machines_of(column))
+        spell = np.arange(len(table)) * _SPELLS // len(table)
+        for codes, names in groups if len(model.background.bin_times) else ():
+            is_known = names in self.drifting
+            if 0 < codes.max() < MOST_MACHINES and (is_known or _differ(joined.fit, codes * _SPELLS + spell, _SPELLS)):
+                apart = replace(model, background=model.background.by_machine(codes, np.asarray(table.sequence)))
+                own = fit(apart, joined.fit.terms, joined.precision)
+                if is_known or own.log_marginal_likelihood > _if_shared(own, joined.precision) + _OWN_DRIFT:
+                    self.drifting.add(names)
+                    yield own
+
+    def _clusters(self, joined: Fitted) -> Iterator[Fit]:
+        """A supplier is seen only through its lots, an operator in so many shifts, and a sensor's offset on so many
+        machines. Where those differ anyway, they are the trials, and not the units."""
+        term, model = joined.terms[-1], joined.fit.model
+        harm, node = joined.harm(term), term.column.node
+        labels = (c for c in map(self.table.column, sorted(self.table.nodes)) if c.origin != "given" and c.node != node)
+        groupings = (c.codes + 1 for c in labels if _FEWEST_CLUSTERS <= len(c.levels) <= len(harm) / 2)
+        differing = [codes for codes in groupings if _differ(joined.fit, codes, 2)]
+        shares = [np.var(group_means(harm, codes)) / (np.var(harm) or 1) for codes in differing]
+        closest = [differing[k] for k in np.argsort(shares)[-_MOST_GROUPINGS:] if shares[k] > _BETWEEN]
+        # The batches have taken up what would show that runs differ.
+        for codes in (*closest, *_runs(self.table, term)):
+            yield fit(replace(model, background=model.background.in_batches(codes)), joined.fit.terms, joined.precision)
 
 
-def _may_drift(current: Fit, codes: Ints) -> bool:
-    """A lenient look at the residuals, which may save two fits."""
-    cells = codes * _SPELLS + np.arange(len(codes)) * _SPELLS // len(codes)
-    sums, variances = (np.bincount(cells, values) for values in (current.residuals, current.information))
-    return bool(np.sum(sums**2 / (variances + 1e-9)) > max(np.count_nonzero(variances) - _SPELLS, 1))
+def _if_shared(own: Fit, precision: Floats) -> float:
+    alike = replace(own.model, background=replace(own.model.background, own=0))
+    return fit(alike, own.terms, precision, own, rescale=False).log_marginal_likelihood
+
+
+def _runs(table: UnitTable, term: Term) -> list[Ints]:
+    """A code for each run of one level, on the whole line or else on each machine, if the term's level came back."""
+    column, run = term.column, np.zeros(len(table), int)
+    is_label = column.levels and column.origin != "machine" and table.sequence is not None
+    by_machine = list(table.rows_by_machine(column).values()) if is_label else []
+    for series in ([np.sort(np.concatenate(by_machine))], by_machine) if by_machine else ():
+        run[:] = 0
+        for rows in series:
+            run[rows] = run.max() + np.cumsum(np.diff(column.values[rows], prepend=np.nan) != 0)
+        if run.max() < len(table) / _UNITS_IN_RUN:
+            return [run] if len(np.unique(run[term.regressors[:, 0] > 0])) > len(series) else []
+    return []
+
+
+def _differ(current: Fit, codes: Ints, fitted: int) -> bool:
+    """A lenient look at the groups' residuals, which may save three fits."""
+    sums, variances = (np.bincount(codes, values) for values in (current.residuals, current.information))
+    return bool(np.sum(sums**2 / (variances + 1e-9)) > max(np.count_nonzero(variances) - fitted, 1))

@@ -7,15 +7,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from rca.discover.granger import granger_tests, unbroken
-from rca.model.arrays import Floats
+from rca.model.arrays import Floats, Mask
 from rca.model.graph import CausalGraph, Feedback
 from rca.model.panel import Panel
 from rca.model.result import Edge
 from rca.model.table import Response, UnitTable
+from rca.stats.basis import terms
 from rca.stats.threads import mapped
 
 _ALPHA = 0.01  # for a plant
-_LAGS = 3
+_LAGS, _BENDS = 3, 6
 _PIECES = 40  # stretches of time that are taken as independent
 _SCALES = (1, 4, 16, 64, 256)  # rows in a block: a reaction may take seconds or hours
 _FEWEST_BLOCKS, _MOST_BLOCKS = 80, 4000
@@ -58,18 +59,22 @@ def _reaction_of(
     return reaction([np.array([response.values[rows], values[rows]]) for rows in by_machine.values()], alpha)
 
 
-def _changes(series: Series, scale: int) -> Floats:
-    """(2, blocks): from each block's mean to the next, which leaves no drift. A gap parts the machines."""
+def _levels(series: Series, scale: int) -> Floats:
+    """(2, blocks): each block's mean. A gap parts the machines."""
     parts = []
     for pair in series:
         blocks = min(pair.shape[1] // scale, _MOST_BLOCKS // len(series))
         recent = pair[:, pair.shape[1] - blocks * scale :].reshape(2, blocks, scale)
         known = ~np.isnan(recent)
-        means = np.where(known, recent, 0).sum(axis=2, dtype=np.float64) / np.where(
-            known.any(axis=2), known.sum(2), np.nan
-        )
-        parts.append(np.diff(means, append=np.nan))
+        sums, counts = np.where(known, recent, 0).sum(axis=2, dtype=np.float64), known.sum(axis=2)
+        parts += [sums / np.where(counts, counts, np.nan), np.full((2, 1), np.nan)]
     return np.hstack([np.empty((2, 0)), *parts])
+
+
+def _follows_own_level(levels: Floats, usable: Mask, alpha: float) -> bool:
+    """A tool is changed when it is old, and an old tool makes defects: they foretell the change without causing it."""
+    bends = np.where(np.isnan(levels[1]), np.nan, terms(levels[1], False, _BENDS).T[:_BENDS])
+    return bool(granger_tests(np.vstack([np.diff(levels), bends[:, 1:]]), usable, _LAGS).p_value[0, 1] > alpha)
 
 
 def reaction(series: Series, alpha: float) -> tuple[int, float, int]:
@@ -79,7 +84,8 @@ def reaction(series: Series, alpha: float) -> tuple[int, float, int]:
     backwards in time, so a reaction must differ from its mirror image too.
     """
     for scale in _SCALES:
-        changes = _changes(series, scale)
+        levels = _levels(series, scale)
+        changes = np.diff(levels)  # which leaves no drift
         usable = unbroken(changes, np.ones(changes.shape[1], bool), _LAGS + 1)
         if usable.sum() < _FEWEST_BLOCKS:
             continue
@@ -90,6 +96,9 @@ def reaction(series: Series, alpha: float) -> tuple[int, float, int]:
         z = pieces.mean(axis=1) * np.sqrt(_PIECES) / (pieces.std(axis=1) + 1e-300)
         if np.abs(z).max() > (needed := -ndtri(_ALPHA / len(_SCALES))):
             tests = granger_tests(changes, usable, _LAGS)
-            if tests.p_value[0, 1] < alpha / len(_SCALES) and tests.sign[0, 1] * z[tests.strongest[0, 1]] > needed:
+            is_shown = (
+                tests.p_value[0, 1] < alpha / len(_SCALES) and tests.sign[0, 1] * z[tests.strongest[0, 1]] > needed
+            )
+            if is_shown and not _follows_own_level(levels, usable, alpha):
                 return scale, float(tests.p_value[0, 1]), int(tests.sign[0, 1])
     return 0, 1.0, 0

@@ -58,6 +58,12 @@ class Background:
         times, machines = np.bincount(time_bin, time - time.min()) / sizes, np.bincount(time_bin, machine) / sizes
         return Background(cell, basis, self.batch[self.cell[first]], times, self.memory, machines.astype(int), 0.8)
 
+    def in_batches(self, batch: Ints) -> "Background":
+        """With a random effect for each of these, in place of the present batches."""
+        batch = np.unique(batch, return_inverse=True)[1]
+        _, first, cell = np.unique(batch * len(self.batch) + self.cell, return_index=True, return_inverse=True)
+        return replace(self, cell=cell, basis=self.basis[self.cell[first]], batch=batch[first])
+
     @cached_property
     def to_cells(self) -> csr_array:
         return summing(self.cell, len(self.batch))
