@@ -1,5 +1,6 @@
 """What the outcome's model omits until a candidate may owe its evidence to it: rhythms, own drifts, clusters."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -24,7 +25,7 @@ _OWN_DRIFT = 2.0  # in log likelihood, as a test at about 2%
 _PERIODS, _FEWEST_PERIODS = {86_400: 24, 7 * 86_400: 42}, 3  # with the parts that each may be cut into
 _HARMONICS = 3  # they reach eight-hour shifts, and each day of a week
 _TIMES_SEEN = 8  # a part that came round less often would take up an eighth of any slow cause, or more
-_RHYTHM = 0.01  # the chance that an outcome with none seems to have one
+_CHANCE = 0.01  # that a rhythm, or a difference between clusters, is seen where there is none
 
 
 def with_calendar(table: UnitTable, current: Fitted, contrast: Contrast) -> Fitted | None:
@@ -34,7 +35,7 @@ def with_calendar(table: UnitTable, current: Fitted, contrast: Contrast) -> Fitt
         return None
 
     def has_rhythm(model: Fit, waves: Floats) -> bool:
-        return bool(np.sum(exact_scores(model, waves.T) ** 2) > chdtri(2 * _HARMONICS, _RHYTHM))
+        return bool(np.sum(exact_scores(model, waves.T) ** 2) > chdtri(2 * _HARMONICS, _CHANCE))
 
     for period in (period for period in _PERIODS if np.ptp(table.time) >= _FEWEST_PERIODS * period):
         angles = np.outer(table.time, 2 * np.pi / period * np.arange(1, _HARMONICS + 1))
@@ -61,13 +62,13 @@ class Nuisances:
         """The evidence for the last term, beside each."""
         term = joined.terms[-1]
         for own in (*self._drifts(joined), *self._clusters(joined)):
-            rest = Fitted.of(own.model, joined.covariates, joined.terms[:-1], own)
+            rest = own.having(own.terms[:-1])
             # The coarse shape may leave a misfit that looks like a nuisance. The refined curve pays for its freedom.
             refined = evidence(rest.fit, rest.precision, joined.harm(term))[0] ** 2 - 2 * len(term.precision)
             coarse = tested(contrast, rest.fit, rest.precision)
             yield replace(coarse, z=max(coarse.z, np.sqrt(max(refined, 0))))
 
-    def _drifts(self, joined: Fitted) -> Iterator[Fit]:
+    def _drifts(self, joined: Fitted) -> Iterator[Fitted]:
         """Of each of a step's machines, or of each product."""
         table, column, model = self.table, joined.terms[-1].column, joined.fit.model
         products = [given for given in table.of_origin("given") if given.levels and not column.levels]
@@ -79,26 +80,38 @@ class Nuisances:
         spell = np.arange(len(table)) * _SPELLS // len(table)
         for codes, names in groups if len(model.background.bin_times) else ():
             is_known = names in self.drifting
-            if 0 < codes.max() < MOST_MACHINES and (is_known or _differ(joined.fit, codes * _SPELLS + spell, _SPELLS)):
+            # A lenient look at the residuals may save two fits.
+            may_drift = is_known or _differ(joined.fit, codes * _SPELLS + spell, _SPELLS, 0.5)
+            if 0 < codes.max() < MOST_MACHINES and may_drift:
                 apart = replace(model, background=model.background.by_machine(codes, np.asarray(table.sequence)))
                 own = fit(apart, joined.fit.terms, joined.precision)
                 if is_known or own.log_marginal_likelihood > _if_shared(own, joined.precision) + _OWN_DRIFT:
                     self.drifting.add(names)
-                    yield own
+                    yield replace(joined, fit=own)
 
-    def _clusters(self, joined: Fitted) -> Iterator[Fit]:
+    def _clusters(self, joined: Fitted) -> Iterator[Fitted]:
         """A supplier is seen only through its lots, an operator in so many shifts, and a sensor's offset on so many
         machines. Where those differ anyway, they are the trials, and not the units."""
         term, model = joined.terms[-1], joined.fit.model
-        harm, node = joined.harm(term), term.column.node
-        labels = (c for c in map(self.table.column, sorted(self.table.nodes)) if c.origin != "given" and c.node != node)
-        groupings = (c.codes + 1 for c in labels if _FEWEST_CLUSTERS <= len(c.levels) <= len(harm) / 2)
-        differing = [codes for codes in groupings if _differ(joined.fit, codes, 2)]
-        shares = [np.var(group_means(harm, codes)) / (np.var(harm) or 1) for codes in differing]
-        closest = [differing[k] for k in np.argsort(shares)[-_MOST_GROUPINGS:] if shares[k] > _BETWEEN]
+        harm, named = joined.harm(term), Counter(one.column.node for one in joined.terms)
+
+        def among(codes: Ints, node: str | None = None) -> Fitted:
+            # With the worst of them set aside, the rest would seem more alike than they are.
+            terms = [one for one in joined.terms if one.column.node != node or named[node] == 1]
+            return Fitted.of(replace(model, background=model.background.in_batches(codes)), joined.covariates, terms)
+
+        labels = [
+            column
+            for column in map(self.table.column, sorted(self.table.nodes.keys() - {term.column.node}))
+            if column.origin != "given"
+            and _FEWEST_CLUSTERS <= len(column.levels) <= len(harm) / 2
+            and (named[column.node] > 1 or _differ(joined.fit, column.codes + 1, 2, _CHANCE))
+        ]
+        shares = [np.var(group_means(harm, label.codes + 1)) / (np.var(harm) or 1) for label in labels]
+        closest = (labels[k] for k in np.argsort(shares)[-_MOST_GROUPINGS:] if shares[k] > _BETWEEN)
+        yield from (among(label.codes, label.node) for label in closest)
         # The batches have taken up what would show that runs differ.
-        for codes in (*closest, *_runs(self.table, term)):
-            yield fit(replace(model, background=model.background.in_batches(codes)), joined.fit.terms, joined.precision)
+        yield from map(among, _runs(self.table, term))
 
 
 def _if_shared(own: Fit, precision: Floats) -> float:
@@ -116,11 +129,12 @@ def _runs(table: UnitTable, term: Term) -> list[Ints]:
         for rows in series:
             run[rows] = run.max() + np.cumsum(np.diff(column.values[rows], prepend=np.nan) != 0)
         if run.max() < len(table) / _UNITS_IN_RUN:
-            return [run] if len(np.unique(run[term.regressors[:, 0] > 0])) > len(series) else []
+            sizes = np.bincount(run[term.regressors[:, 0] > 0])
+            return [run] if sizes.sum() ** 2 / (sizes @ sizes) > 1.5 * len(series) else []
     return []
 
 
-def _differ(current: Fit, codes: Ints, fitted: int) -> bool:
-    """A lenient look at the groups' residuals, which may save three fits."""
+def _differ(current: Fit, codes: Ints, fitted: int, chance: float) -> bool:
+    """Whether the groups' residuals vary more than they would with that chance, after so many parameters."""
     sums, variances = (np.bincount(codes, values) for values in (current.residuals, current.information))
-    return bool(np.sum(sums**2 / (variances + 1e-9)) > max(np.count_nonzero(variances) - fitted, 1))
+    return bool(np.sum(sums**2 / (variances + 1e-9)) > chdtri(max(np.count_nonzero(variances) - fitted, 1), chance))

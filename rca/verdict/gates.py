@@ -22,7 +22,6 @@ from rca.model.hypothesis import Hypothesis
 from rca.model.result import Interval, Objection
 from rca.model.table import Recut, Response, UnitTable
 from rca.stats.basis import terms
-from rca.stats.changes import CHANGE_POINT_DROP
 from rca.stats.groups import group_means
 from rca.stats.intervals import widened
 from rca.verdict.computed import is_computed, rank_correlation
@@ -121,7 +120,6 @@ def assess(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis) -> A
     ]
     shown = [avoidable(one, root.counterfactual, scale.search.weights) for one in models]
     is_clear = all(estimate.value > _Z * estimate.error for estimate in shown)
-    is_clear = is_clear and not _is_only_its_machine(inquiry.table, model, root)
     objection = _tied(inquiry, root, estimand, is_clear) or _against_slope(inquiry, scale, root, reacts)
     objection = objection or (None if is_clear else Objection(ground="reacts" if reacts else "no_effect"))
     if objection and objection.ground != "no_effect":
@@ -132,17 +130,6 @@ def assess(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis) -> A
     )
     size = widened(first, (other for other, _ in others))
     return Assessment((*chance, *filter(None, [objection])), models[0], estimand.adjust, size, harm)
-
-
-def _is_only_its_machine(table: UnitTable, model: Fitted, root: Hypothesis) -> bool:
-    """The time since an event says nothing if its machine, being worse throughout, explains the outcome as well."""
-    term = root.term
-    machine, names = table.machines_of(term.column)
-    if term.column.origin != "event" or len(names) < 2 or root.candidate.machine not in names:
-        return False
-    rest = model.without([term])
-    own, plain = (gain(rest, x) for x in (model.harm(term), 1.0 * (machine == names.index(root.candidate.machine))))
-    return plain > _Z and own**2 - plain**2 < 2 * CHANGE_POINT_DROP
 
 
 def _phase_lengths(table: UnitTable, root: Hypothesis) -> Floats:

@@ -84,3 +84,63 @@ def test_a_signal_that_changed_with_the_root_is_its_twin_where_no_link_shows(lin
     plant.columns += [Column.of("a", name, "signal", own, "mean") for name, own in values.items()]
     first = plant.explain(measured(plant, np.maximum(values["heat"] - 1, 0))).findings[0]
     assert (first.node, [twin.node for twin in first.twins]) == ("a.heat", ["a.supply"])
+
+
+def test_a_machine_that_went_bad_leads_to_its_one_signal_that_changed_then(line):
+    plant = line(0)
+    broken = plant.late & (plant.machine["a"] == 0)
+    plant.columns += [Column.of("a", "heat", "signal", 1.5 * broken + plant.noise(), "mean")]
+    assert causes(plant.explain(measured(plant, 0.6 * broken))) == [("a.heat", "a-1")]
+
+
+def test_two_spells_of_one_machine_are_one_finding(line):
+    plant = line(0)
+    at = np.arange(plant.units) / plant.units
+    harm = 1.5 * (plant.machine["a"] == 0) * ((np.abs(at - 0.25) < 0.085) | (np.abs(at - 0.75) < 0.085))
+    [cause] = (f for f in plant.explain(measured(plant, harm)).findings if f.verdict == "cause")
+    assert (cause.machine, cause.pattern, len(cause.spells)) == ("a-1", "recurring", 2)
+
+
+def test_a_sharp_limit_lies_where_units_begin_to_fail(line):
+    plant = line(0)
+    heat = plant.number("a.heat", plant.noise())
+    [cause] = (f for f in plant.explain(plant.defects(12 * (heat - 1.1), 0.001)).findings if f.verdict == "cause")
+    assert 1.2 < cause.limit.high < 1.55  # one unit in 300 fails at the first, and one in five at the second
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_a_supplier_is_judged_by_its_lots_and_not_by_its_units(line, is_real):
+    blamed = []
+    for seed in range(5):
+        plant = line(seed, 2500)
+        lot = plant.label("a.lot", plant.rng.integers(24, size=plant.units))
+        harm = 0.5 * plant.rng.normal(size=24)[lot] + 2.0 * is_real * (plant.label("a.supplier", lot % 3) == 1)
+        blamed.append(("a.supplier", None) in causes(plant.explain(measured(plant, harm))))
+    assert blamed == [is_real] * 5
+
+
+def test_sensors_offsets_are_not_blamed_for_how_many_machines_differ(line):
+    for seed in range(3):
+        plant = line(seed, 2500)
+        machine = plant.machine["a"] = plant.rng.integers(20, size=plant.units)
+        for k in range(6):
+            plant.number(f"a.p{k}", 2 * plant.rng.normal(size=20)[machine] + 0.5 * plant.noise())
+        found = causes(plant.explain(measured(plant, 0.5 * plant.rng.normal(size=20)[machine])))
+        assert {node for node, _ in found} == {"a.machine"}
+
+
+def test_an_operator_is_judged_by_shifts_and_not_by_units(line):
+    accused = 0
+    for seed in range(12):
+        plant = line(seed, 2400)
+        shift = np.arange(plant.units) // 80
+        plant.label("a.operator", plant.rng.integers(5, size=30)[shift])
+        accused += bool(causes(plant.explain(measured(plant, 0.8 * plant.rng.normal(size=30)[shift]))))
+    assert accused <= 1
+
+
+def test_a_tool_that_is_changed_when_old_does_not_react_to_its_defects(line):
+    for seed in range(6):
+        plant = line(seed, 2500)
+        age = plant.number("a.age", np.arange(plant.units) % 357 / 357)
+        assert causes(plant.explain(plant.defects(4 * np.maximum(age - 0.5, 0), 0.08))) == [("a.age", None)]
