@@ -103,7 +103,8 @@ def _machine_or_its_own(table: UnitTable, scores: list[Score]) -> list[Score]:
     """Where a machine is worse, so is any part of its units, and one of its many numbers and labels may fit a little
     better by luck. Unless that one is clearly better, the machine leads: it is to blame either way.
 
-    A number that changed on that machine is one of few. It need only fit better, and then takes the machine's place.
+    A number that changed on that machine is one of few. Where the machine's loss has an onset too, that
+    number need only fit better.
     """
     machine = _machine_of(table, scores[0].contrast)
     own = [one for one in scores if machine and _machine_of(table, one.contrast) == machine]
@@ -114,7 +115,9 @@ def _machine_or_its_own(table: UnitTable, scores: list[Score]) -> list[Score]:
     def has_changed(column: Column) -> bool:
         return not column.levels and bool(clear_change(column.values[table.rows_by_machine(column)[machine[1]]]))
 
-    better = (one for one in own if one.misfit < whole.misfit or one.ratio > max(w.ratio for w in wholes))
+    closest = max(wholes, key=lambda one: one.ratio)
+    is_dated = closest.contrast.form != "level"
+    better = (one for one in own if one.misfit < whole.misfit or (is_dated and one.ratio > closest.ratio))
     best = next((one for one in better if has_changed(one.contrast.family.column)), whole)
     lead = replace(Score.of(best.contrast, min(best.log_p, whole.log_p)), ratio=best.ratio)
     return [lead, *(one for one in scores if one is not best)]
