@@ -68,8 +68,10 @@ def associations(
         current, entered[term] = current.having([*current.terms, term]), best.contrast
         if log_p < level:
             log_p = max([log_p, *(one.log_p for one in nuisances.beside(current, best.contrast))])
-        if log_p < level and beyond:  # it must not owe that to suspects, which may be luck
-            log_p = max(log_p, tested(best.contrast, *_with_leeway(table, proven)).log_p)
+        if log_p < level and beyond:
+            # Suspects may be luck. So it must hold without them, or else pay for the search that found them.
+            paid = log_p + sum(entered[one.terms[-1]].cost for one in beyond)
+            log_p = max(log_p, min(paid, tested(best.contrast, *_with_leeway(table, proven)).log_p))
         twins = tuple(rival.candidate(table) for rival in _rivals(current, found, scores))
         hypotheses[term] = replace(found, p_value=float(np.exp(log_p)), twins=twins)
         if log_p >= level:

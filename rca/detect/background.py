@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtri
 
 from rca.detect.screen import Score, evidence, exact_scores, tested, with_regressor
 from rca.detect.space import Contrast
@@ -15,38 +15,46 @@ from rca.model.hypothesis import Term
 from rca.model.table import UnitTable
 from rca.stats.basis import indicators
 from rca.stats.groups import group_means
-from rca.stats.mixed import Fit, fit
+from rca.stats.mixed import PRIOR_VARIANCE, Fit, fit
 
 MOST_MACHINES = 12  # of a step, that get parameters of their own
 _SPELLS = 10
 _FEWEST_CLUSTERS, _MOST_GROUPINGS, _UNITS_IN_RUN = 4, 2, 8
+_PLAIN = 4.0  # times the variance that is assumed of batches which show none
 _BETWEEN = 1 / 3  # of a term's variance. With less between the groups, what lies within them shows most of its effect.
 _OWN_DRIFT = 2.0  # in log likelihood, as a test at about 2%
-_PERIODS, _FEWEST_PERIODS = {86_400: 24, 7 * 86_400: 42}, 3  # with the parts that each may be cut into
+_PERIODS = {
+    86_400: (24, (8, 12)),
+    7 * 86_400: (42, (6, 12)),
+}  # the parts of each, and how many a shift or a break lasts
+_FEWEST_PERIODS = 3
 _HARMONICS = 3  # they reach eight-hour shifts, and each day of a week
 _TIMES_SEEN = 8  # a part that came round less often would take up an eighth of any slow cause, or more
 _CHANCE = 0.01  # that a rhythm, or a difference between clusters, is seen where there is none
 
 
 def with_calendar(table: UnitTable, current: Fitted, contrast: Contrast) -> Fitted | None:
-    """Much follows the hours of the day, or the days of the week. Where the outcome still does beside a number, that
-    number only shares its rhythm in part, and the rhythm joins the model."""
-    if table.time is None or contrast.family.column.levels:
+    """Much follows the hours of the day, or the days of the week. Where the outcome still does beside a candidate,
+    that one only shares its rhythm in part, and the rhythm joins the model."""
+    if table.time is None:
         return None
 
-    def has_rhythm(model: Fit, waves: Floats) -> bool:
-        return bool(np.sum(exact_scores(model, waves.T) ** 2) > chdtri(2 * _HARMONICS, _CHANCE))
-
-    for period in (period for period in _PERIODS if np.ptp(table.time) >= _FEWEST_PERIODS * period):
+    for period, (parts, lengths) in _PERIODS.items():
+        if np.ptp(table.time) < _FEWEST_PERIODS * period:
+            continue
         angles = np.outer(table.time, 2 * np.pi / period * np.arange(1, _HARMONICS + 1))
         waves = np.hstack([np.cos(angles), np.sin(angles)])
-        if has_rhythm(current.fit, waves) and has_rhythm(
-            with_regressor(current.fit, current.precision, contrast.regressor()), waves
-        ):
-            # Shifts and weekends begin at once, which no few waves follow.
-            parts = (table.time % period * _PERIODS[period] // period).astype(int)
-            times = len(np.unique(table.time * _PERIODS[period] // period)) / len(set(parts))
-            return current.adjusted(indicators(parts) if times >= _TIMES_SEEN else waves)
+        if np.sum(exact_scores(current.fit, waves.T) ** 2) < chdtri(2 * _HARMONICS, _CHANCE):
+            continue
+        # Shifts and weekends begin at once, which no few waves follow.
+        beside, slot = (
+            with_regressor(current.fit, current.precision, contrast.regressor()),
+            table.time * parts // period,
+        )
+        spans = [1.0 * ((slot - first) % parts < length) for length in lengths for first in range(parts)]
+        if np.abs(exact_scores(beside, [*waves.T, *spans])).max() > -ndtri(_CHANCE / len(spans)):
+            is_known = len(np.unique(slot)) >= _TIMES_SEEN * len(np.unique(slot % parts))
+            return current.adjusted(indicators((slot % parts).astype(int)) if is_known else waves)
     return None
 
 
@@ -90,8 +98,8 @@ class Nuisances:
                     yield replace(joined, fit=own)
 
     def _clusters(self, joined: Fitted) -> Iterator[Fitted]:
-        """A supplier is seen only through its lots, an operator in so many shifts, and a sensor's offset on so many
-        machines. Where those differ anyway, they are the trials, and not the units."""
+        """A supplier is seen only through its lots, an operator or a setting in so many runs, and a sensor's offset on
+        so many machines. Where those differ anyway, they are the trials, and not the units."""
         term, model = joined.terms[-1], joined.fit.model
         harm, named = joined.harm(term), Counter(one.column.node for one in joined.terms)
 
@@ -110,8 +118,9 @@ class Nuisances:
         shares = [np.var(group_means(harm, label.codes + 1)) / (np.var(harm) or 1) for label in labels]
         closest = (labels[k] for k in np.argsort(shares)[-_MOST_GROUPINGS:] if shares[k] > _BETWEEN)
         yield from (among(label.codes, label.node) for label in closest)
-        # The batches have taken up what would show that runs differ.
-        yield from map(among, _runs(self.table, term))
+        # Batches and drift have taken up what would show in the residuals that runs differ.
+        runs = map(among, _runs(self.table, term))
+        yield from (one for one in runs if sum(one.fit.variances) > _PLAIN * PRIOR_VARIANCE[model.family])
 
 
 def _if_shared(own: Fit, precision: Floats) -> float:
@@ -120,17 +129,17 @@ def _if_shared(own: Fit, precision: Floats) -> float:
 
 
 def _runs(table: UnitTable, term: Term) -> list[Ints]:
-    """A code for each run of one level, on the whole line or else on each machine, if the term's level came back."""
+    """A code for each run of one value, on the whole line or else on each machine, if the harmful one came back."""
     column, run = term.column, np.zeros(len(table), int)
-    is_label = column.levels and column.origin != "machine" and table.sequence is not None
-    by_machine = list(table.rows_by_machine(column).values()) if is_label else []
+    may_run = column.origin != "machine" and table.sequence is not None
+    by_machine = list(table.rows_by_machine(column).values()) if may_run else []
     for series in ([np.sort(np.concatenate(by_machine))], by_machine) if by_machine else ():
         run[:] = 0
         for rows in series:
             run[rows] = run.max() + np.cumsum(np.diff(column.values[rows], prepend=np.nan) != 0)
         if run.max() < len(table) / _UNITS_IN_RUN:
-            sizes = np.bincount(run[term.regressors[:, 0] > 0])
-            return [run] if sizes.sum() ** 2 / (sizes @ sizes) > 1.5 * len(series) else []
+            sizes = np.bincount(run[term.regressors[:, 0] > np.nanmin(term.regressors[:, 0])])
+            return [run] if sizes.sum() ** 2 > 1.5 * len(series) * (sizes @ sizes) else []
     return []
 
 

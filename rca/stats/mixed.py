@@ -18,7 +18,7 @@ from rca.stats.groups import equal_bins
 
 Family = Literal["binary", "count", "measure"]
 _PRIOR_WEIGHT = 2.0
-_PRIOR_VARIANCE = {"binary": 0.2**2, "count": 0.15**2, "measure": 0.07**2}
+PRIOR_VARIANCE = {"binary": 0.2**2, "count": 0.15**2, "measure": 0.07**2}
 _MOST_BINS = 96
 _LEVEL_PRECISION = 1 / 3.0**2
 
@@ -249,7 +249,7 @@ def fit(model: Model, terms: Floats, precision: Floats, start: Fit | None = None
     """
     back, weights = model.background, model.weights
     fixed, bins = back.basis.shape[1], len(back.bin_times)
-    drift, prior = slice(fixed - bins, fixed), _PRIOR_VARIANCE[model.family]
+    drift, prior = slice(fixed - bins, fixed), PRIOR_VARIANCE[model.family]
     theta, effects = np.zeros(fixed + terms.shape[1]), np.zeros(back.batch[-1] + 1)
     if start is None:
         level = float(np.average(model.y, weights=weights))

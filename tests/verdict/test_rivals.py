@@ -144,3 +144,32 @@ def test_a_tool_that_is_changed_when_old_does_not_react_to_its_defects(line):
         plant = line(seed, 2500)
         age = plant.number("a.age", np.arange(plant.units) % 357 / 357)
         assert causes(plant.explain(plant.defects(4 * np.maximum(age - 0.5, 0), 0.08))) == [("a.age", None)]
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_a_setting_is_judged_by_its_campaigns(line, is_real):
+    named = 0
+    for seed in range(8):
+        plant = line(seed, 2400)
+        campaign = np.arange(plant.units) // 100
+        speed = plant.number("a.speed", 10.0 * plant.rng.permutation(np.arange(24) % 3)[campaign])
+        harm = 0.6 * plant.rng.normal(size=24)[campaign] + 2.5 * is_real * (speed == 20)
+        named += ("a.speed", None) in causes(plant.explain(measured(plant, harm)))
+    assert named == 8 * is_real
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_the_crew_that_mostly_works_nights_is_not_blamed_for_the_night(line, is_real):
+    plant = line(0, 1500)
+    plant.time = 1.8e9 + 1200.0 * np.arange(plant.units)
+    shift = (plant.time % 86_400 // 28_800).astype(int)
+    crew = plant.label("a.crew", np.where(plant.rng.random(1500) < 0.8, shift, plant.rng.integers(3, size=1500)))
+    harm = 0.9 * ((crew if is_real else shift) == 0)
+    assert causes(plant.explain(measured(plant, harm))) == [("a.crew", None)] * is_real
+
+
+def test_two_worse_machines_do_not_hide_each_other(line):
+    for seed in range(4):
+        plant = line(seed, 500)
+        found = causes(plant.explain(measured(plant, 0.8 * (plant.machine["a"] != 0))))
+        assert sorted(found) == [("a.machine", "a-2"), ("a.machine", "a-3")]
