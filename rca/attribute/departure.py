@@ -15,6 +15,7 @@ from rca.stats.linear import least_squares
 
 _WIDER = 1.5
 _BATCHES = 8
+_LEAST_NORMAL = 1 / 7  # of a series; a shorter end, such as one night in a week, cannot show what is normal
 _DAY, _FEWEST_DAYS, _LEAST_IN_DAY = 86_400, 4, 10
 _RHYTHMIC = 0.25  # of the variance within days; a random walk lends a fitted rhythm about 0.75 / days of it
 
@@ -41,7 +42,7 @@ def in_time(values: Floats, machine: str | None, rows: Ints, clock: Floats) -> l
         _pattern(change, lasting, values[changed], values[normal]), onset, None if lasting else times[change.end]
     )
     forward = Departure(machine, changed, normal, rows[max(change.earliest, 0) : change.end], timing)
-    if not lasting:
+    if not lasting or len(changed) < _LEAST_NORMAL * len(rows):
         return [forward]
     over = Timing("episode", (times[0],) * 3, times[change.start])
     return [forward, replace(forward, changed=normal, normal=changed, exposed=normal, timing=over)]
