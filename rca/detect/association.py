@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 
 import numpy as np
@@ -82,16 +82,26 @@ def associations(
             current, beyond = proven.having([*proven.terms, term]), []
         current, again = _pruned(nuisances, current, entered, level)
         proven = current
-    for term in (t for t in proven.terms[:-1] if not beyond and hypotheses[t].only_with and not entered[t].condition):
-        # What seemed a condition of it may have been a second fault, which is now in the model.
-        rest = proven.without([term])
-        if not (found := refine(table, rest, Score(entered[term], 0))).only_with:
-            hypotheses[found.term] = replace(found, p_value=hypotheses[term].p_value, twins=hypotheses[term].twins)
-            proven, entered[found.term] = rest.having([*rest.terms, found.term]), entered[term]
     for term, one in hypotheses.items():
         p_value = max(one.p_value, float(np.exp(again[term].log_p))) if term in again else one.p_value
         hypotheses[term] = replace(one, p_value=p_value / share)
-    return Search(proven, beyond, hypotheses, entered)
+    return reduce(partial(_reconsidered, table), proven.terms[:-1], Search(proven, beyond, hypotheses, entered))
+
+
+def _reconsidered(table: UnitTable, search: Search, term: Term) -> Search:
+    """What seemed a condition of an early term may have been a second fault, which is now in the model."""
+    before, contrast = search.hypotheses[term], search.contrasts[term]
+    if before.only_with is None or contrast.condition or term.partner:
+        return search
+    rest = search.model.without([term])
+    if (found := refine(table, rest, Score.of(contrast, np.log(before.p_value + 1e-300)))).only_with:
+        return search
+    return Search(
+        rest.having([*rest.terms, found.term]),
+        search.beyond,
+        {**search.hypotheses, found.term: replace(found, p_value=before.p_value, twins=before.twins)},
+        {**search.contrasts, found.term: contrast},
+    )
 
 
 def _misfit(current: Fitted, score: Score) -> float:
@@ -105,8 +115,8 @@ def _machine_or_its_own(table: UnitTable, scores: list[Score]) -> list[Score]:
     """Where a machine is worse, so is any part of its units, and one of its many numbers and labels may fit a little
     better by luck. Unless that one is clearly better, the machine leads: it is to blame either way.
 
-    A number that changed on that machine is one of few. Where the machine's loss has an onset too, that
-    number need only fit better.
+    A number that changed on that machine is one of few. Where the machine's loss has an onset too, that number
+    need only fit better.
     """
     machine = _machine_of(table, scores[0].contrast)
     own = [one for one in scores if machine and _machine_of(table, one.contrast) == machine]

@@ -23,10 +23,8 @@ _FEWEST_CLUSTERS, _MOST_GROUPINGS, _UNITS_IN_RUN = 4, 2, 8
 _PLAIN = 4.0  # times the variance that is assumed of batches which show none
 _BETWEEN = 1 / 3  # of a term's variance. With less between the groups, what lies within them shows most of its effect.
 _OWN_DRIFT = 2.0  # in log likelihood, as a test at about 2%
-_PERIODS = {
-    86_400: (24, (8, 12)),
-    7 * 86_400: (42, (6, 12)),
-}  # the parts of each, and how many a shift or a break lasts
+# The parts of each period, and how many of them a shift or a break lasts.
+_PERIODS = {86_400: (24, (8, 12)), 7 * 86_400: (42, (6, 12))}
 _FEWEST_PERIODS = 3
 _HARMONICS = 3  # they reach eight-hour shifts, and each day of a week
 _TIMES_SEEN = 8  # a part that came round less often would take up an eighth of any slow cause, or more
@@ -38,7 +36,6 @@ def with_calendar(table: UnitTable, current: Fitted, contrast: Contrast) -> Fitt
     that one only shares its rhythm in part, and the rhythm joins the model."""
     if table.time is None:
         return None
-
     for period, (parts, lengths) in _PERIODS.items():
         if np.ptp(table.time) < _FEWEST_PERIODS * period:
             continue
@@ -47,11 +44,9 @@ def with_calendar(table: UnitTable, current: Fitted, contrast: Contrast) -> Fitt
         if np.sum(exact_scores(current.fit, waves.T) ** 2) < chdtri(2 * _HARMONICS, _CHANCE):
             continue
         # Shifts and weekends begin at once, which no few waves follow.
-        beside, slot = (
-            with_regressor(current.fit, current.precision, contrast.regressor()),
-            table.time * parts // period,
-        )
+        slot = table.time * parts // period
         spans = [1.0 * ((slot - first) % parts < length) for length in lengths for first in range(parts)]
+        beside = with_regressor(current.fit, current.precision, contrast.regressor())
         if np.abs(exact_scores(beside, [*waves.T, *spans])).max() > -ndtri(_CHANCE / len(spans)):
             is_known = len(np.unique(slot)) >= _TIMES_SEEN * len(np.unique(slot % parts))
             return current.adjusted(indicators((slot % parts).astype(int)) if is_known else waves)
