@@ -33,6 +33,11 @@ class Candidate(Record):
             return self.machine if self.machine and self.factor == "machine" else self.factor  # a tool of many steps
         return f"{self.step}.{self.factor}"
 
+    @property
+    def candidate(self) -> "Candidate":
+        """Without what a finding adds."""
+        return Candidate(step=self.step, machine=self.machine, factor=self.factor, level=self.level)
+
 
 class CyclePart(Record):
     """A stretch of each stay's curve. `start` and `end` are shares of its `phase`, or else of the stay; where

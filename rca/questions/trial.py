@@ -16,7 +16,7 @@ from rca.evidence.tried import recorded
 from rca.model.arrays import Floats
 from rca.model.errors import ConfigError, DataError, NotIdentified
 from rca.model.plant import Plant
-from rca.model.result import Candidate, Finding
+from rca.model.result import Finding
 from rca.model.table import Response
 from rca.model.trial import Experiment, Experiments, Reading, Result, Run
 from rca.questions import sheets
@@ -75,7 +75,7 @@ def plan(survey: Survey, finding: int = 1, on: str | None = None, out: Path | No
             sheet=sheet,
             results=(result,),
             runs=runs,
-            finding=Candidate(step=found.step, machine=found.machine, factor=found.factor, level=found.level),
+            finding=found.candidate,
             plan=trial,
             notes=tuple(notes),
         ),

@@ -34,7 +34,7 @@ def clearing(
     """One entry for each node. A label's names its worst level, where that looks guilty."""
     table, graph, sized = inquiry.table, inquiry.analysis.graph, scale.sized(model)
     causes = [finding for finding in findings if finding.verdict == "cause"]
-    named = {c for f in findings for c in (_plain(f), f.only_with, *f.twins) if c}
+    named = {c for f in findings for c in (f.candidate, f.only_with, *f.twins) if c}
     named |= {Candidate(step=cause.step, machine=cause.machine, factor="machine") for cause in causes if cause.machine}
     named_nodes = {c.node for f in findings for c in (f, *f.twins)}
     links = nx.DiGraph([(edge.cause, edge.effect) for edge in graph.edges])
@@ -71,7 +71,7 @@ def clearing(
         return Cleared(**dict(who), reason=reason, because_of=because, crude_z=z, bound=bound)
 
     columns = (table.column(node) for node in sorted(table.nodes) if node not in graph.context)
-    twins = {twin: f.node for f in findings[::-1] for twin in f.twins if twin not in map(_plain, findings)}
+    twins = {twin: f.node for f in findings[::-1] for twin in f.twins if all(twin != f.candidate for f in findings)}
     entries: list[Cleared | Undecided] = [
         *filter(None, mapped(judged, columns, len(table))),
         *(Undecided(**dict(twin), reason="twin", because_of=node) for twin, node in twins.items()),
@@ -81,10 +81,6 @@ def clearing(
         tuple(one for one in entries if isinstance(one, Cleared)),
         tuple(one for one in entries if isinstance(one, Undecided)),
     )
-
-
-def _plain(finding: Finding) -> Candidate:
-    return Candidate(step=finding.step, machine=finding.machine, factor=finding.factor, level=finding.level)
 
 
 def _best_of_each(
