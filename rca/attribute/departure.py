@@ -8,7 +8,7 @@ import numpy as np
 from rca.model.arrays import Floats, Ints, Mask
 from rca.model.hypothesis import Timing
 from rca.model.result import Pattern
-from rca.model.table import Column, UnitTable
+from rca.model.table import DAY, Column, UnitTable
 from rca.stats.changes import SIBLING_OFFSET, Change, clear_change, spells
 from rca.stats.groups import group_means
 from rca.stats.linear import least_squares
@@ -16,7 +16,7 @@ from rca.stats.linear import least_squares
 _WIDER = 1.5
 _BATCHES = 8
 _LEAST_NORMAL = 1 / 7  # of a series; a shorter end, such as one night in a week, cannot show what is normal
-_DAY, _FEWEST_DAYS, _LEAST_IN_DAY = 86_400, 4, 10
+_FEWEST_DAYS, _LEAST_IN_DAY = 4, 10
 _RHYTHMIC = 0.25  # of the variance within days; a random walk lends a fitted rhythm about 0.75 / days of it
 
 
@@ -122,7 +122,7 @@ def level_error(values: Floats, series: Iterable[Ints], changed: Mask, normal: M
 
 def less_daily_rhythm(values: Floats, rows: Ints, clock: Floats) -> Floats:
     """The hall's air, and what follows it, may swing further each day than a fault moves it."""
-    days = clock[rows] / _DAY
+    days = clock[rows] / DAY
     if not _FEWEST_DAYS <= np.ptp(days) <= len(rows) / _LEAST_IN_DAY:
         return values
     waves = np.column_stack([wave(2 * np.pi * k * days) for k in (1, 2) for wave in (np.cos, np.sin)])

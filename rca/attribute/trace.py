@@ -115,7 +115,8 @@ class Tracer:
                 ]
         stacked = any(_on_top(group[0], groups[0][0], ancestry) for group in groups)
         roots = [self._root(model, found, curve, nodes[0], group, stacked) for group in groups]
-        return [self._with_companions(root, ancestry) for root in roots] or [chronic]
+        known = {*ancestry.nodes, *(other.column.node for other in model.terms)}
+        return [self._with_companions(root, known) for root in roots] or [chronic]
 
     def _departures(self, node: Node, noise: Floats, against_siblings: bool) -> list[Departure]:
         if against_siblings:
@@ -130,13 +131,13 @@ class Tracer:
             found += once + again if is_apart else once
         return found
 
-    def _with_companions(self, root: Hypothesis, ancestry: Ancestry) -> Hypothesis:
+    def _with_companions(self, root: Hypothesis, known: set[str]) -> Hypothesis:
         """A slow or instant link may have gone unseen. So what else departed on that machine, too near in time for
         chance, may be the root as well."""
         table, machine, is_always = self._table, root.candidate.machine, root.timing.pattern == "always"
         twins = list(root.twins)
         for column in table.of_origin("signal") if machine else ():
-            if column.step != root.candidate.step or column.levels or column.node in ancestry.nodes:
+            if column.step != root.candidate.step or column.levels or column.node in known:
                 continue
             node = Node(column, column.values.astype(np.float64), table.rows_by_machine(column), ())
             node = node if is_always else replace(node, rows={m: r for m, r in node.rows.items() if m == machine})

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from rca.detect.background import MOST_MACHINES, Nuisances, with_calendar
+from rca.detect.background import MOST_MACHINES, Nuisances
 from rca.detect.pairs import Pairs
 from rca.detect.refine import refine
 from rca.detect.screen import Score, exact_scores, ranked, screen, tested
@@ -58,11 +58,13 @@ def associations(
             scores = ranked([*scores, *(one for one in more if one.contrast not in tried)])
         if not scores or scores[0].log_p > _SUSPECT:
             break
-        if not beyond and (mended := with_calendar(table, current, scores[0].contrast)):
-            proven = current = mended
-            continue
         proofs = sorted((one for one in scores if one.log_p < level), key=partial(_misfit, current))
         best, *_ = scores = _machine_or_its_own(table, [*proofs, *scores[len(proofs) :]])
+        suspects = {one.terms[-1] for one in beyond}
+        if mended := nuisances.with_calendar(proven, best.contrast):
+            entered = {t: one for t, one in entered.items() if t not in suspects}
+            proven, current, beyond = mended, mended, []
+            continue
         found = refine(table, current, best)
         term, log_p = found.term, best.log_p
         current, entered[term] = current.having([*current.terms, term]), best.contrast
@@ -78,7 +80,7 @@ def associations(
             beyond.append(current)
             continue
         if beyond:  # it may have masked them, so they are tried again
-            entered = {t: one for t, one in entered.items() if t not in current.terms[len(proven.terms) : -1]}
+            entered = {t: one for t, one in entered.items() if t not in suspects}
             current, beyond = proven.having([*proven.terms, term]), []
         current, again = _pruned(nuisances, current, entered, level)
         proven = current
@@ -131,7 +133,7 @@ def _machine_or_its_own(table: UnitTable, scores: list[Score]) -> list[Score]:
     is_dated = closest.contrast.form != "level"
     better = (one for one in own if one.misfit < whole.misfit or (is_dated and one.ratio > closest.ratio))
     best = next((one for one in better if has_changed(one.contrast.family.column)), whole)
-    lead = replace(Score.of(best.contrast, min(best.log_p, whole.log_p)), ratio=best.ratio)
+    lead = replace(Score.of(best.contrast, min(best.log_p, whole.log_p, scores[0].log_p)), ratio=best.ratio)
     return [lead, *(one for one in scores if one is not best)]
 
 

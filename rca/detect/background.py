@@ -9,10 +9,10 @@ from scipy.special import chdtri, ndtri
 
 from rca.detect.screen import Score, evidence, exact_scores, tested, with_regressor
 from rca.detect.space import Contrast
-from rca.effects.outcome import Fitted
+from rca.effects.outcome import UNSHRUNK, Fitted
 from rca.model.arrays import Floats, Ints
 from rca.model.hypothesis import Term
-from rca.model.table import UnitTable
+from rca.model.table import DAY, UnitTable
 from rca.stats.basis import indicators
 from rca.stats.groups import group_means
 from rca.stats.mixed import PRIOR_VARIANCE, Fit, fit
@@ -24,33 +24,11 @@ _PLAIN = 4.0  # times the variance that is assumed of batches which show none
 _BETWEEN = 1 / 3  # of a term's variance. With less between the groups, what lies within them shows most of its effect.
 _OWN_DRIFT = 2.0  # in log likelihood, as a test at about 2%
 # The parts of each period, and how many of them a shift or a break lasts.
-_PERIODS = {86_400: (24, (8, 12)), 7 * 86_400: (42, (6, 12))}
+_PERIODS = {DAY: (24, (8, 12)), 7 * DAY: (42, (6, 12))}
 _FEWEST_PERIODS = 3
 _HARMONICS = 3  # they reach eight-hour shifts, and each day of a week
 _TIMES_SEEN = 8  # a part that came round less often would take up an eighth of any slow cause, or more
 _CHANCE = 0.01  # that a rhythm, or a difference between clusters, is seen where there is none
-
-
-def with_calendar(table: UnitTable, current: Fitted, contrast: Contrast) -> Fitted | None:
-    """Much follows the hours of the day, or the days of the week. Where the outcome still does beside a candidate,
-    that one only shares its rhythm in part, and the rhythm joins the model."""
-    if table.time is None:
-        return None
-    for period, (parts, lengths) in _PERIODS.items():
-        if np.ptp(table.time) < _FEWEST_PERIODS * period:
-            continue
-        angles = np.outer(table.time, 2 * np.pi / period * np.arange(1, _HARMONICS + 1))
-        waves = np.hstack([np.cos(angles), np.sin(angles)])
-        if np.sum(exact_scores(current.fit, waves.T) ** 2) < chdtri(2 * _HARMONICS, _CHANCE):
-            continue
-        # Shifts and weekends begin at once, which no few waves follow.
-        slot = table.time * parts // period
-        spans = [1.0 * ((slot - first) % parts < length) for length in lengths for first in range(parts)]
-        beside = with_regressor(current.fit, current.precision, contrast.regressor())
-        if np.abs(exact_scores(beside, [*waves.T, *spans])).max() > -ndtri(_CHANCE / len(spans)):
-            is_known = len(np.unique(slot)) >= _TIMES_SEEN * len(np.unique(slot % parts))
-            return current.adjusted(indicators((slot % parts).astype(int)) if is_known else waves)
-    return None
 
 
 @dataclass
@@ -60,6 +38,32 @@ class Nuisances:
 
     table: UnitTable
     drifting: set[tuple[str | None, ...]] = field(default_factory=set)
+    periods: set[int] = field(default_factory=set)  # that are in the model
+
+    def with_calendar(self, current: Fitted, contrast: Contrast) -> Fitted | None:
+        """Much follows the hours of the day, or the days of the week. Where a candidate does, and the outcome still
+        does beside it, it only shares the outcome's rhythm in part. Then the rhythm joins the model."""
+        if (time := self.table.time) is None:
+            return None
+        for period, (parts, lengths) in _PERIODS.items():
+            if period in self.periods or np.ptp(time) < _FEWEST_PERIODS * period:
+                continue
+            angles = np.outer(time, 2 * np.pi / period * np.arange(1, _HARMONICS + 1))
+            waves, own = np.hstack([np.cos(angles), np.sin(angles)]), contrast.regressor()
+            own, by_chance = np.nan_to_num(own - np.nanmean(own)), chdtri(2 * _HARMONICS, _CHANCE)
+            if 2 * np.sum((own @ waves) ** 2) <= by_chance * (own @ own):
+                continue
+            if np.sum(exact_scores(current.fit, waves.T) ** 2) < by_chance:
+                continue
+            # Shifts and weekends begin at once, which no few waves follow.
+            slot = (time * parts // period).astype(int)
+            spans = [1.0 * ((slot - first) % parts < length) for length in lengths for first in range(parts)]
+            beside = with_regressor(current.fit, current.precision, own)
+            if np.abs(exact_scores(beside, [*waves.T, *spans])).max() > -ndtri(_CHANCE / len(spans)):
+                self.periods.add(period)
+                is_known = len(np.unique(slot)) >= _TIMES_SEEN * len(np.unique(slot % parts))
+                return current.adjusted(UNSHRUNK * (indicators(slot % parts) if is_known else waves))
+        return None
 
     def beside(self, joined: Fitted, contrast: Contrast) -> Iterator[Score]:
         """The evidence for the last term, beside each."""
@@ -79,7 +83,9 @@ class Nuisances:
         if column.origin == "tool":
             groups.append(((column.values > np.nanmean(column.values)).astype(int), (column.node,)))
         elif column.origin == "machine" or not column.levels:
-            groups.append(table.machines_of(column))
+            # Steps that share their machines share the drift. Others may only number them alike.
+            machine, names = table.machines_of(column)
+            groups.append((machine, names if names[0] in table.nodes else (column.step, *names)))
         spell = np.arange(len(table)) * _SPELLS // len(table)
         for codes, names in groups if len(model.background.bin_times) else ():
             is_known = names in self.drifting
@@ -132,7 +138,7 @@ def _runs(table: UnitTable, term: Term) -> list[Ints]:
         run[:] = 0
         for rows in series:
             run[rows] = run.max() + np.cumsum(np.diff(column.values[rows], prepend=np.nan) != 0)
-        if run.max() < len(table) / _UNITS_IN_RUN:
+        if run.max() < sum(map(len, series)) / _UNITS_IN_RUN:
             sizes = np.bincount(run[term.regressors[:, 0] > np.nanmin(term.regressors[:, 0])])
             return [run] if sizes.sum() ** 2 > 1.5 * len(series) * (sizes @ sizes) else []
     return []

@@ -23,7 +23,7 @@ _COPY = 0.98
 _MOST_UNITS = 12_000
 _MOST_SOURCES = 24
 _MOST_DIRECTIONS = 100
-_UNITS_IN_BLOCK, _IN_CELL = 60, 10
+_UNITS_IN_RUN, _UNITS_IN_BLOCK, _IN_CELL = 300, 60, 10
 
 
 def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -> Links:
@@ -144,7 +144,7 @@ def settle(links: Links, way_of: Callable[[str, str], int], method: Literal["anm
 
 def _sample(units: int) -> Ints:
     """Runs of neighbouring units, spread over the table."""
-    run = 5 * _UNITS_IN_BLOCK
+    run = _UNITS_IN_RUN
     if units <= _MOST_UNITS + run:
         return np.arange(units)
     starts = np.linspace(0, units // run - 1, _MOST_UNITS // run).astype(int) * run
@@ -154,14 +154,17 @@ def _sample(units: int) -> Ints:
 def _local(table: UnitTable, column: Column, rows: Ints) -> Floats:
     """The column less what its machine, its stretch of time and the `given` labels would make any two share."""
     machine = table.stays[column.step].machine[rows] + 1 if column.step else np.zeros(len(rows), int)
-    block = np.arange(len(rows)) // _UNITS_IN_BLOCK * (table.sequence is not None)
     values = column.values[rows].astype(np.float64)
+    filled = float(np.mean(~np.isnan(values)))
+    length = _UNITS_IN_BLOCK if filled > 1 / 3 else _UNITS_IN_RUN  # few values about their own mean all look alike
+    block = np.arange(len(rows)) // length * (table.sequence is not None)
     scale = np.abs(np.nan_to_num(values)).max()
     for given in table.columns:
         if given.origin == "given" and given.levels:
             # Where products are mixed, each may wander by itself.
             cells = block * (len(given.levels) + 1) + (level := given.codes[rows] + 1)
-            values -= group_means(values, cells if len(given.levels) * _IN_CELL <= _UNITS_IN_BLOCK else level)
+            is_ample = len(given.levels) * _IN_CELL <= length * filled
+            values -= group_means(values, cells if is_ample else level)
     values -= group_means(values, block * (machine.max() + 1) + machine)
     values[np.abs(values) < 1e-7 * scale] = 0
     return values

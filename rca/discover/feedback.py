@@ -28,7 +28,7 @@ def with_feedback(graph: CausalGraph, table: UnitTable, panel: Panel | None) -> 
     declared = {(edge.cause, edge.effect) for edge in graph.edges if edge.method == "declared"}
     found, edges, dag = {}, list(graph.edges), graph.dag.copy()
     for response in table.responses:
-        nodes, alpha = _candidates(table, panel, response), _ALPHA / len(table.nodes) / len(table.responses)
+        nodes, alpha = _candidates(table, panel, response), _ALPHA / max(len(table.nodes), 1) / len(table.responses)
         reactions = mapped(partial(_reaction_of, table, panel, response, alpha), nodes, len(table))
         for node, (scale, p_value, _) in zip(nodes, reactions, strict=True):
             pair = response.name, node

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rca.effects.outcome import Fitted, Scale
+from rca.effects.outcome import UNSHRUNK, Fitted, Scale
 from rca.effects.sample import Sample
 from rca.model.arrays import Floats
 from rca.model.hypothesis import Counterfactual, Hypothesis
@@ -17,11 +17,11 @@ _MOST_LEVELS = 60  # of a covariate; one with more is a batch, and the model has
 
 
 def covariates(sample: Sample, adjust: Iterable[str]) -> Floats:
-    """A backdoor set as columns of the outcome's model. They are scaled so that its priors hardly shrink them."""
+    """A backdoor set as columns of the outcome's model."""
     columns = (sample[name] for name in adjust)
     blocks = [terms(c.values, bool(c.levels)).clip(-5, 5) for c in columns if len(c.levels) <= _MOST_LEVELS]
     design = np.hstack([np.empty((len(sample), 0)), *blocks])
-    return np.asarray(3 * (design - design.mean(axis=0)))
+    return np.asarray(UNSHRUNK * (design - design.mean(axis=0)))
 
 
 def expected(model: Fitted, counterfactual: Counterfactual) -> Floats:

@@ -12,6 +12,7 @@ from rca.model.table import Column, Response, UnitTable
 from rca.stats.groups import crossed, equal_bins, normal_scores
 from rca.stats.mixed import Background, Family, Fit, Model, fit, fit_background
 
+UNSHRUNK = 3.0  # times a covariate of about unit size, which the model's prior then hardly shrinks
 _MOST_LEVELS = 150
 _UNITS_IN_RUN = 16
 _LEAST_UNITS = 30

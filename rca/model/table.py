@@ -13,6 +13,7 @@ from rca.model.kinds import Origin as Origin
 from rca.model.result import Candidate, CyclePart, LeftOut
 
 Summary = Literal["value", "mean", "max", "min", "spread", "slope", "part"]
+DAY = 86_400  # times are in seconds
 
 
 def outside(values: Floats, low: float | None, high: float | None) -> Mask:

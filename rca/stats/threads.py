@@ -14,6 +14,6 @@ _MOST_THREADS = 4  # each holds a few columns
 
 def mapped(work: Callable[[T], R], items: Iterable[T], rows: int) -> list[R]:
     if rows < _LONG:
-        return list(map(work, items))
+        return [work(item) for item in items]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
         return list(threads.map(work, items))

@@ -27,7 +27,7 @@ _SETTINGS: dict[str, Any] = {
     "TimeZone": "UTC",
     "memory_limit": "1GB",
 }
-_MOST_RUNS = 4  # DuckDB makes a join of a longer list, and a join returns its rows in any order
+_MOST_RUNS = 4  # of neighbouring numbers in one condition; each is checked on every row
 _STORAGE = "v1.2.0"  # BI tools lag behind DuckDB, and each reads only the files of its own version or older
 ACTIVE = "load IN (SELECT id FROM loads WHERE active)"
 _BUSY = ("Could not set lock", "already open in", "used by another process", "different configuration")

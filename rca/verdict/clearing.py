@@ -102,7 +102,8 @@ def _worst_ways(column: Column, contrasts: Sequence[Contrast | None]) -> Iterato
 def _bound(scale: Scale, model: Fitted, contrasts: Sequence[Contrast]) -> float | None:
     """The largest loss that the data leave possible, at 95%, one Newton step from the model. None: any."""
     fit, bounds, first = model.fit, [], contrasts[0].family
-    rows = slice(None) if first.column.rows is None else first.rows
+    is_sparse = first.column.rows is not None and all(one.family.column.step == first.column.step for one in contrasts)
+    rows = first.rows if is_sparse else slice(None)
     regressors = [contrast.regressor(rows) for contrast in contrasts]
     columns = np.column_stack([centred(regressor, fit.information[rows]) for regressor in regressors])
     information, raw = fit.new_information(columns, rows)

@@ -8,6 +8,7 @@ from rca.model.request import Request
 from rca.segment.assemble import assemble
 from rca.segment.cut import cut
 from rca.segment.frame import frame
+from rca.segment.gaps import with_gaps
 from rca.store import Store
 
 
@@ -27,6 +28,7 @@ def table_of(tmp_path_factory):
         framed = frame(plant, store, request or Request())
         tags = [[*machine.tags.values(), *framed.ambient.values()] for machine in framed.machines]
         logs = (store.readings(own, framed.since, framed.until) for own in tags)
+        logs = ({tag: with_gaps(log) for tag, log in own.items()} for own in logs)
         return assemble(framed, [cut(framed, *pair) for pair in zip(framed.machines, logs, strict=True)])
 
     return build

@@ -173,3 +173,45 @@ def test_two_worse_machines_do_not_hide_each_other(line):
         plant = line(seed, 500)
         found = causes(plant.explain(measured(plant, 0.8 * (plant.machine["a"] != 0))))
         assert sorted(found) == [("a.machine", "a-2"), ("a.machine", "a-3")]
+
+
+def test_a_stronger_cause_does_not_hand_a_night_shifts_loss_to_the_calendar(line):
+    plant = line(0, 3000)
+    plant.time = 1.8e9 + 600.0 * np.arange(plant.units)
+    shift = plant.label("a.shift", (plant.time % 86_400 // 28_800).astype(int))
+    harm = 0.7 * (shift == 0) + 1.2 * (plant.machine["b"] == 0)
+    assert causes(plant.explain(measured(plant, harm))) == [("b.machine", "b-1"), ("a.shift", None)]
+
+
+def test_a_strong_rhythm_leaves_room_for_a_cause(line):
+    plant = line(0, 3000)
+    plant.time = 1.8e9 + 600.0 * np.arange(plant.units)
+    night = plant.time % 86_400 < 28_800
+    plant.number("a.water", night + plant.noise())
+    assert causes(plant.explain(plant.defects(5 * night + 1.0 * (plant.machine["b"] == 0), 0.03))) == [
+        ("b.machine", "b-1")
+    ]
+
+
+def test_two_signals_of_one_machine_that_each_do_harm_are_two_causes(line):
+    plant = line(0)
+    broken = plant.late & (plant.machine["a"] == 0)
+    values = {name: 3 * broken + plant.noise() for name in ("heat", "press")}
+    plant.columns += [Column.of("a", name, "signal", own, "mean") for name, own in values.items()]
+    harm = sum(np.maximum(own - 1.5, 0) for own in values.values())
+    assert sorted(causes(plant.explain(measured(plant, harm)))) == [("a.heat", "a-1"), ("a.press", "a-1")]
+
+
+def test_sparse_numbers_of_mixed_products_are_not_linked(line):
+    plant = line(0, 12_000)
+    plant.label("product", plant.rng.integers(6, size=plant.units), "given")
+    sampled = plant.rng.random(plant.units) < 0.05
+    for k in range(12):
+        plant.number(f"a.p{k}", np.where(sampled, plant.noise(), np.nan))
+    assert len(plant.survey(plant.defects())[1].edges) <= 5
+
+
+def test_a_table_whose_only_factor_is_constant_has_no_cause(surveyed):
+    depth = np.random.default_rng(0).normal(size=200)
+    survey = surveyed({"speed": np.ones(200), "depth": depth}, {"name": "depth", "worse": "higher"})
+    assert not survey.analysis.explained[0].diagnosis.findings

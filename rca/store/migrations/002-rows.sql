@@ -21,8 +21,9 @@ CREATE OR REPLACE VIEW readings AS
 WITH active AS NOT MATERIALIZED (
     SELECT *, rowid AS place FROM raw_readings WHERE load IN (SELECT id FROM loads WHERE active)
 ), overlapping AS (
-    SELECT tag FROM extents AS own JOIN extents AS other USING (tag)
-    WHERE own.oldest <= other.newest AND other.oldest <= own.newest AND (own.rowid <> other.rowid OR NOT own.is_distinct)
+    SELECT tag FROM extents
+    QUALIFY NOT is_distinct
+        OR oldest <= max(newest) OVER (PARTITION BY tag ORDER BY oldest ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ), twice AS (
     SELECT tag, time FROM active SEMI JOIN overlapping USING (tag) GROUP BY tag, time HAVING count(*) > 1
 ), contested AS (
