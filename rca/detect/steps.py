@@ -76,7 +76,8 @@ def clean_steps(table: UnitTable, families: Sequence[HypothesisFamily], current:
             others = np.abs(jumps.z[np.searchsorted(rows, every).clip(max=len(rows) - 1)])
             others = others[np.abs(every - rows[at]) > 2 * jumps.width]
             usual = max(1.4826 * float(np.median(others)), 1) if len(others) >= _FEWEST_OTHERS else 1
-            if tests * (2 * apart + 1) / len(rows) < COINCIDENCE:
+            is_near = tests * (2 * apart + 1) / len(rows) < COINCIDENCE
+            if is_near and not (family.column.levels and _outlasts(jumps, moments, at)):
                 tail = stdtr(max(len(rows) / jumps.width, min(len(rows), 40)), -abs(jumps.z[at]) / usual) + 1e-300
                 worse = rows[at : at + jumps.width] if jumps.z[at] > 0 else rows[max(at - jumps.width, 0) : at]
                 contrast = _contrast(family, current, worse, rows[near])
@@ -84,6 +85,14 @@ def clean_steps(table: UnitTable, families: Sequence[HypothesisFamily], current:
                 if family.weights[contrast.scope] > 0:
                     scores.append(Score.of(contrast, log_p))
     return scores
+
+
+def _outlasts(jumps: _Jumps, moments: list[int], at: int) -> bool:
+    """Whether the loss stays at the other end of the label's run, as when a tool was changed along with something else.
+    Were the label the cause, the outcome would jump back there; less than half as far is nearer to not at all."""
+    place = moments.index(at) + (1 if jumps.z[at] > 0 else -1)
+    other = moments[place] if 0 <= place < len(moments) else at
+    return abs(other - at) >= jumps.width and bool(0 != jumps.z[other] / jumps.z[at] > -0.5)
 
 
 def _moments(column: Column, rows: Ints, width: int) -> list[int]:

@@ -138,8 +138,11 @@ class Examiner:
         # The distance from the target keeps only the causes that need it: those with a limit on either side.
         folded = [one for one in judged if one.is_cause]
         two_sided = [o for o in folded if o.root.limit and None not in (o.root.limit.low, o.root.limit.high)]
-        causes: list[_Judged] = []
-        for tier in (two_sided, _ranked([one for one in found if one.is_cause]), folded):
+        shifted, causes = _ranked([one for one in found if one.is_cause]), list[_Judged]()
+        # Where it missed a shift, it takes some of the shifted units for a fault of their own.
+        missed = [one.root for one in shifted if one.root.timing.onset and not any(map(one.overlaps, folded))]
+        folded = [one for one in folded if not any(_mostly_within(one.root, other) for other in missed)]
+        for tier in (two_sided, shifted, folded):
             before = list(causes)
             for one in tier:
                 others = [*before, *(other for other in causes if other.scale is not one.scale)]
@@ -279,6 +282,10 @@ def _judged(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis, con
     assessment = assess(inquiry, scale, model, root)
     tried = challenges(inquiry.table, assessment.model, root, contrast, assessment.size) if assessment.size else ()
     return _Judged(root, assessment, scale, tried, contrast.cost)
+
+
+def _mostly_within(root: Hypothesis, other: Hypothesis) -> bool:
+    return bool(2 * np.count_nonzero(np.asarray(root.exposed) & other.exposed) > np.sum(np.asarray(root.exposed)))
 
 
 def _stronger(level: list[_Judged], scatter: list[_Judged]) -> list[_Judged]:

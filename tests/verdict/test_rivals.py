@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from rca.detect.space import search_space
+from rca.detect.steps import clean_steps
+from rca.effects.outcome import scale_of
 from rca.model.table import Column, Response
 
 
@@ -215,3 +218,12 @@ def test_a_table_whose_only_factor_is_constant_has_no_cause(surveyed):
     depth = np.random.default_rng(0).normal(size=200)
     survey = surveyed({"speed": np.ones(200), "depth": depth}, {"name": "depth", "worse": "higher"})
     assert not survey.analysis.explained[0].diagnosis.findings
+
+
+@pytest.mark.parametrize("ends_with_tool", [False, True])
+def test_a_step_counts_against_a_tool_only_if_the_loss_ends_with_it(line, ends_with_tool):
+    plant = line(0, 3000)
+    tool = plant.label("b.tool", np.arange(plant.units) // 150)
+    table, _ = plant.survey(measured(plant, 3.0 * (tool == 12 if ends_with_tool else tool >= 12)))
+    scores = clean_steps(table, search_space(table), scale_of(table, table.responses[0]).start().fit)
+    assert [one.contrast.candidate(table).level for one in scores if one.log_p < -5][:1] == ["L12"] * ends_with_tool
