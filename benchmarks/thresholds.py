@@ -2,7 +2,7 @@
 
     uv run python -m benchmarks.thresholds [NAME...]
 
-One that changes none must be needed by a test, or else be deleted.
+One that changes none may still guard against what the simulator lacks, such as a window or a sensor's error codes.
 """
 
 import sys
@@ -22,7 +22,7 @@ from rca.verdict.diagnosis import diagnose
 
 # For each threshold, the value at which it does nothing.
 OFF = {
-    "detect.association": {"_CALIBRATION": 0, "_TWIN_GAP": 0, "_SAME_LOSS": inf},
+    "detect.association": {"_CALIBRATION": 0, "_TWIN_GAP": 0},
     "detect.background": {"_PLAIN": 0, "_BETWEEN": 0, "_OWN_DRIFT": -inf, "_TIMES_SEEN": 0},
     "detect.change": {"_STIRRED": inf},
     "detect.comparable": {"_SET_BY_PRODUCT": 0, "_WILD": inf},
@@ -41,7 +41,6 @@ OFF = {
         "_LEAST_SHARE": 0,
         "_LARGE_SHARE": 0,
         "_LEVEL_SHARE": inf,
-        "_BETTER": 1,
         "_LEAST_MARK": 0,
         "_LATER_SHARE": inf,
         "_SECOND_ROOT": 0,

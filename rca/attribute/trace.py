@@ -36,7 +36,6 @@ from rca.stats.changes import usual_levels
 _LEAST_SHARE = 0.12
 _LARGE_SHARE = 0.4
 _LEVEL_SHARE = 0.7  # of a change in a signal's peaks, that its mean must share to count as a change of level
-_BETTER = 1.15
 _LEAST_MARK = 0.15  # of a node's own variance, that a label must explain
 _LATER_SHARE = 0.7  # of the loss since a step, that a later change must account for to be the fault instead
 _SECOND_ROOT = 0.3  # of the first root's loss
@@ -158,11 +157,7 @@ class Tracer:
             timed += len(changed) * (noise[changed].mean() - noise[rows].mean()) ** 2 / (1 - share)
         found = by_label(self._table, node.column, noise)
         spread = sum(len(rows) * noise[rows].var() for rows in node.rows.values())
-        if (
-            found is None
-            or found[0] <= max(_BETTER * timed, _LEAST_MARK * spread)
-            or not self._may_blame(found[1].node)
-        ):
+        if found is None or found[0] <= max(timed, _LEAST_MARK * spread) or not self._may_blame(found[1].node):
             return None
         _, column, code = found
         inside, clock = column.codes == code, self._table.clock_of(column)

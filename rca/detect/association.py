@@ -26,7 +26,6 @@ _MOST_OVERLAPS = 4
 _SUSPECT = np.log(1.5)  # no more as strong as this are expected by chance
 _CALIBRATION = SIBLING_OFFSET / 3  # standard deviation of a sensor's offset, in those of its signal
 _TWIN_GAP = 3.0  # in log odds
-_SAME_LOSS = 2.5  # z that a twin may keep once the term is in the model
 
 
 @dataclass(frozen=True)
@@ -182,7 +181,7 @@ def _rivals(joined: Fitted, found: Hypothesis, scores: list[Score]) -> list[Cont
         and not ((condition := one.contrast.condition) and condition[0].candidate(code=condition[1]) == found.candidate)
     ]
     left = exact_scores(joined.fit, (one.contrast.regressor() for one in close)) if close else ()
-    return [one.contrast for one, z in zip(close, left, strict=True) if z < min(_SAME_LOSS, 0.6 * one.z)]
+    return [one.contrast for one, z in zip(close, left, strict=True) if z < 0.6 * one.z]
 
 
 def _pruned(

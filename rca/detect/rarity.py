@@ -29,7 +29,7 @@ def rarities(panel: Panel, unwell: Sequence[Sequence[float]]) -> list[Hypothesis
     """In order of onset. `unwell` has the starts and ends of times that do not count as normal running."""
     nodes = list(panel.states)
     found = [*_singles(panel), *_pairs(panel)]
-    if not found:
+    if not any(episodes.size for episodes in found):
         return []
     kind, start, end, mover, other, witnessed = np.hstack(found)
     kind, mover, other = np.unique(kind, return_inverse=True)[1], mover.astype(int), other.astype(int)

@@ -80,3 +80,11 @@ def test_a_slow_drift_is_the_cause_of_a_single_alarm(since, explain, wander):
     result = explain(data, since, outcomes=[{"name": "trip", "bad": [True]}])
     assert ranked(result) == [("bearing", "cause")]
     assert result.outcomes[0].findings[0].path == ("s.bearing", "trip")
+
+
+def test_a_state_that_is_first_logged_in_the_window_and_never_changes_is_no_news(explain):
+    flow = np.random.default_rng(0).normal(size=400)
+    data = [(60 * k, "flow", value) for k, value in enumerate(flow)] + [
+        (60 * k, "mode", "auto") for k in range(320, 400)
+    ]
+    assert not [f for f in explain(data, since=60 * 300).outcomes[0].findings if f.verdict == "cause"]
