@@ -13,6 +13,7 @@ from rca.model.result import Interval
 from rca.stats.basis import terms
 from rca.stats.intervals import Estimate
 
+_KEPT = 0.1  # of an estimate, what is left two errors below it
 _MOST_LEVELS = 60  # of a covariate; one with more is a batch, and the model has those
 
 
@@ -55,7 +56,9 @@ def sized(scale: Scale, model: Fitted, root: Hypothesis) -> tuple[Interval, Floa
     """The window's avoidable loss, and the harm to each unit on the sizing model's scale."""
     model, counterfactual = scale.sized(model), root.counterfactual
     size, harm = avoidable(model, counterfactual, scale.counted), model.fit.mean - expected(model, counterfactual)
-    size = replace(size, unseen=size.unseen + (root.doubt * size.value) ** 2)
+    # What normal would have been changes the size of a loss, and not that there is one.
+    room = max((size.value / 2) ** 2 * (1 - _KEPT) ** 2 - size.error**2, 0)
+    size = replace(size, unseen=size.unseen + min((root.doubt * size.value) ** 2, room))
     if (loss_at := scale.loss_at) is None:
         return (size * scale.worth).interval(scale.unit != "mean"), harm
     shift = size.interval() * (1 / (size.value or np.inf))

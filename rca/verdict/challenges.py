@@ -24,6 +24,12 @@ def challenges(
     return _placebo(table, rest, contrast), _held_out(table, rest.fit, contrast), _confounding(model, root, size)
 
 
+def refuted(tried: tuple[Challenge, ...]) -> float:
+    """The placebo's p-value, which needs no model, where held-out time agrees that the model's is too small; else 0."""
+    is_refuted = [challenge.passed for challenge in tried[:2]] == [False, False]
+    return ((tried[0].value or 0) + 1) / (_PLACEBOS + 1) if is_refuted else 0.0
+
+
 def _placebo(table: UnitTable, rest: Fitted, contrast: Contrast) -> Challenge:
     """The same values, given to units made at another time, keep their rhythm and can have no effect.
 

@@ -21,10 +21,10 @@ from rca.model.analysis import Explained
 from rca.model.hypothesis import Hypothesis, Term
 from rca.model.result import Challenge, Diagnosis, Finding, Interval
 from rca.stats.intervals import slope
-from rca.verdict.challenges import challenges
+from rca.verdict.challenges import challenges, refuted
 from rca.verdict.clearing import clearing
 from rca.verdict.findings import finding
-from rca.verdict.gates import Assessment, Inquiry, assess
+from rca.verdict.gates import Assessment, Inquiry, assess, by_chance
 from rca.verdict.twins import with_twins
 
 _POWER = 0.8
@@ -281,6 +281,10 @@ class Examiner:
 def _judged(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis, contrast: Contrast) -> _Judged:
     assessment = assess(inquiry, scale, model, root)
     tried = challenges(inquiry.table, assessment.model, root, contrast, assessment.size) if assessment.size else ()
+    # One step, moved in time, is still nearly the same step. So the placebo can only refute what has no onset.
+    if not assessment.objections and root.timing.onset is None and (p_value := refuted(tried)):
+        root = replace(root, p_value=p_value)
+        assessment = replace(assessment, objections=by_chance(root, inquiry.alpha))
     return _Judged(root, assessment, scale, tried, contrast.cost)
 
 

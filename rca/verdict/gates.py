@@ -125,7 +125,7 @@ def assess(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis) -> A
     if objection and objection.ground != "no_effect":
         return Assessment((*chance, objection), model, estimand.adjust)
     (first, harm), *others = (sized(scale, one, root) for one in models)
-    least = sized(scale, models[0], replace(root, doubt=0))[0].low if scale.loss_at else first.estimate
+    least = first.low if scale.loss_at else first.estimate
     objection = objection or (None if least > 0 else Objection(ground="no_effect"))
     size = widened(first, (other for other, _ in others))
     return Assessment((*chance, *filter(None, [objection])), models[0], estimand.adjust, size, harm)
