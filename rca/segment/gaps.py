@@ -6,14 +6,12 @@ import numpy as np
 
 from rca.model.arrays import Floats
 from rca.model.series import Readings
+from rca.store.gauges import sample
+
+__all__ = ["OUTAGE", "sample", "thawed", "with_gaps"]
 
 OUTAGE = 20  # times the tag's habit
 FROZEN = 30  # equal readings in a row, at least
-
-
-def sample(values: Floats, size: int = 2000) -> Floats:
-    """Evenly spaced values: enough for a quantile."""
-    return values[:: (len(values) // size) | 1]
 
 
 def with_gaps(readings: Readings) -> Readings:

@@ -20,7 +20,6 @@ _CODES = np.array([-1, -99, -99.9, -99.99, -999.25, *(sign * code for code in _N
 _SINGLE = 1e-7  # a code may have passed through single precision
 _HUGE = 1e30  # instruments write 9.9E37 or the largest float
 _FEW_VALUES = 10  # up to here, numbers may be states or counts
-_SAMPLE = 2000
 _LONG_RUN = 20  # at the most that dropouts may take, a fifth of the readings, 20 in a row have a chance of 1e-14
 _MOST_DROPOUTS = 0.2
 
@@ -88,8 +87,9 @@ def mended(
     return values
 
 
-def _sample(values: NDArray[Any]) -> NDArray[Any]:
-    return values[:: (len(values) // _SAMPLE) | 1]
+def sample(values: NDArray[Any], size: int = 2000) -> NDArray[Any]:
+    """Evenly spaced values: enough for a quantile."""
+    return values[:: (len(values) // size) | 1]
 
 
 def _within(values: Floats, middle: float, margin: float) -> Mask:
@@ -114,7 +114,7 @@ def _coded(values: Floats) -> Iterator[tuple[str, Mask]]:
 def _is_apart(code: float, rows: Mask, values: Floats, rest: Mask) -> bool:
     """Whether the half of the way from the `rest` of the values to the code that is nearer to it is all but empty."""
     count, others = np.count_nonzero(rows), np.count_nonzero(rest)
-    some = values[_sample(np.flatnonzero(rest))]
+    some = values[sample(np.flatnonzero(rest))]
     if len(some) < _FEW_VALUES or not some.any():
         return False
     low, middle, high = np.quantile(some, [0.1, 0.5, 0.9])
@@ -132,7 +132,7 @@ def _zeros(values: Floats) -> Mask | None:
     """The zeros, if they lie apart. A historian that interpolates leaves some of them a hair off."""
     if not (zeros := values == 0).any():
         return None
-    if ((sizes := np.abs(_sample(values))) > 0).any():
+    if ((sizes := np.abs(sample(values))) > 0).any():
         zeros = _within(values, 0, 1e-6 * np.median(sizes[sizes > 0]))
     return zeros if _is_apart(0, zeros, values, ~zeros & ~np.isnan(values)) else None
 
@@ -174,7 +174,7 @@ def _change_of_unit(values: Floats) -> tuple[int, float, float] | None:
     A real step moves the level by any amount and leaves the scatter as it was. A change of unit moves both by one of
     a few exact factors, from one reading to the next.
     """
-    some = np.abs(np.append(_sample(values), values[-_FEWEST:]))
+    some = np.abs(np.append(sample(values), values[-_FEWEST:]))
     some = some[some > 0]
     if len(some) < 2 * _FEWEST or some.max() < 1.5 * some.min():
         return None
