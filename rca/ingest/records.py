@@ -1,5 +1,7 @@
 """Route, units, genealogy and events: a few fixed columns, and any others as cells."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
@@ -23,7 +25,6 @@ _ENDS = (
     *("trackout", "end", "ended", "complete", "completed", "finish", "finished", "out", "checkout", "exit"),
     *("unload", "jobout", "processend", "stop", "done"),
 )
-_CELLS = {"row": pl.UInt32, "column": pl.UInt32, "number": pl.Float64, "label": pl.String}
 
 
 class RecordsReader(Reader):
@@ -44,13 +45,13 @@ class RecordsReader(Reader):
             rows = self._with_whole_serials(rows, own(role))
         fixed = rows.select(pl.col(own(role)).alias(role) for role in _FIXED[kind])
         columns = self._other_columns(rows)
-        cells = self._cells(columns)
+        cells = list(self._cells(columns))
         fixed = fixed.with_columns(digest=_digest(fixed, cells, list(columns)))
         if kind == "units" and "unit" not in self.roles:
             fixed = fixed.with_columns(line=rows[LINE])
         fields = pl.Series(self.writer.add_fields(self.entries, list(columns)), dtype=pl.Int32)
-        cells = _with_spellings(cells, columns).with_columns(field=fields.gather(cells["column"]))
-        self.writer.add_records(self.entries, fixed.hstack(rows.select(owner(rows))), cells.drop("column"))
+        cells = [p.with_columns(field=fields.gather(p["column"])).drop("column") for p in _spelled(cells, columns)]
+        self.writer.add_records(self.entries, fixed.hstack(rows.select(owner(rows))), cells)
 
     def finish(self) -> None:
         if self.source.kind == "units" and "unit" not in self.roles and self.entry.rows and self.plant.kind == "traced":
@@ -112,34 +113,34 @@ class RecordsReader(Reader):
         names = [*self.others(rows), *self.roles.get("position", ())]
         return {name: rows[name] for name in names if fold(name) not in (*fixed, LOAD, ORDER)}
 
-    def _cells(self, columns: dict[str, pl.Series]) -> pl.DataFrame:
-        parts = [pl.DataFrame(schema=_CELLS)]
+    def _cells(self, columns: dict[str, pl.Series]) -> Iterator[pl.DataFrame]:
+        """row, column and number. Only the part that was text has `label`, which would double the other's size."""
         for cells in filled_cells(list(columns.values())):
             if cells["cell"].dtype == pl.String:
                 names = pl.Series(list(columns)).gather(cells["column"])
-                parts.append(cells.drop("cell").hstack(split_text(cells["cell"], names, self.numbers, keep_codes=True)))
+                cells = cells.drop("cell").hstack(split_text(cells["cell"], names, self.numbers, keep_codes=True))
+                yield cells.filter(pl.col("number").is_not_null() | pl.col("label").is_not_null())
             else:
-                parts.append(cells.drop("cell").with_columns(number=as_number(cells["cell"])))
-        cells = pl.concat(parts, how="diagonal", rechunk=True)
-        return cells.filter(pl.col("number").is_not_null() | pl.col("label").is_not_null())
+                yield cells.drop("cell").with_columns(number=as_number(cells["cell"])).drop_nulls("number")
 
 
-def _with_spellings(cells: pl.DataFrame, columns: dict[str, pl.Series]) -> pl.DataFrame:
+def _spelled(parts: list[pl.DataFrame], columns: dict[str, pl.Series]) -> list[pl.DataFrame]:
     """Lots 2603.1 and 2603.10 are one number, so such cells keep their text too."""
     for index, (name, values) in enumerate(columns.items()):
         if is_naming(name, surely=True) and (text := as_text(values)).str.contains(r"^\d+[.,]\d*[1-9]\d*$").any():
+            cells = pl.concat([parts[0].clear().with_columns(label=pl.lit("")), *parts], how="diagonal")
             is_own = (pl.col("column") == index) & pl.col("number").is_not_null()
-            cells = cells.with_columns(label=pl.when(is_own).then(text.gather(cells["row"])).otherwise("label"))
-    return cells
+            parts = [cells.with_columns(label=pl.when(is_own).then(text.gather(cells["row"])).otherwise("label"))]
+    return parts
 
 
-def _digest(fixed: pl.DataFrame, cells: pl.DataFrame, names: list[str]) -> pl.Series:
+def _digest(fixed: pl.DataFrame, parts: list[pl.DataFrame], names: list[str]) -> pl.Series:
     """Of each row's content, whatever the order of the columns."""
     total = np.zeros(fixed.height, np.uint64)
     for column in fixed:
         total = mixed(total ^ digests(column))
     salts = digests(pl.Series(names, dtype=pl.String))
-    for some in cells.iter_slices(100_000):  # which stay in the processor's cache
+    for some in (some for cells in parts for some in cells.iter_slices(50_000)):  # which stay in the processor's cache
         bits = mixed(digests(some["number"]) ^ salts[some["column"].to_numpy()])
-        np.add.at(total, some["row"].to_numpy(), mixed(bits ^ digests(some["label"])))
+        np.add.at(total, some["row"].to_numpy(), mixed(bits ^ digests(some["label"]) if "label" in some else bits))
     return pl.Series(total)

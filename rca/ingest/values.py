@@ -74,12 +74,11 @@ def filled_cells(columns: Sequence[pl.Series]) -> Iterator[pl.DataFrame]:
         if kind == pl.String or len({values.dtype for values in parts}) > 1:
             parts = [v if v.dtype == kind else as_text(v) if kind == pl.String else v.cast(kind) for v in parts]
         stacked = pl.concat(parts, rechunk=False)
-        filled = np.flatnonzero(stacked.is_not_null().to_numpy()).astype(np.uint32)
-        column, row = np.divmod(filled, height)
+        counts = [height - values.null_count() for values in parts]
         cells = pl.DataFrame(
             {
-                "row": row,
-                "column": np.array(chosen, np.uint32)[column],
+                "row": stacked.is_not_null().arg_true() % height,
+                "column": np.repeat(np.array(chosen, np.uint32), counts),
                 "cell": stacked.drop_nulls().rechunk().cast(kind),
             }
         )

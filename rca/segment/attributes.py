@@ -14,7 +14,7 @@ from rca.model.plant import Outcome, Plant
 from rca.model.table import Response
 from rca.segment.gaps import with_gaps
 from rca.segment.results import Results
-from rca.segment.series import floats, gathered, matching, numbers, text
+from rca.segment.series import floats, gathered, matching, numbers, text, with_nulls
 from rca.segment.visits import PREVIOUS_END
 from rca.segment.windows import summarise
 from rca.store import Store
@@ -61,12 +61,12 @@ class Attributes:
         return inherited.join(self.units.select("unit").with_row_index("row"), on="unit", maintain_order="left")
 
     def of_units(self, names: Sequence[str]) -> Iterator[pl.Series]:
-        """A unit with no value of its own takes its nearest source's."""
+        """A unit with no value of its own takes its nearest source's. A missing number may be NaN."""
         found = ((column, gathered(column, self.units["record"])) for column in self.results.attributes(names))
         for column, own in ahead(found, _COLUMNS_AHEAD):
             if len(self._made_from):
                 values = self._inherited.select("row", value=column.gather(self._inherited["record"])).drop_nulls()
-                values = values.unique("row", keep="first")
+                values, own = values.unique("row", keep="first"), with_nulls(own)
                 own = own.zip_with(own.is_not_null(), own.clear(len(own)).scatter(values["row"], values["value"]))
             yield self._clean(own)
 
@@ -76,7 +76,7 @@ class Attributes:
         if not column.dtype.is_float() or (outcome and (outcome.bad or outcome.good)):
             return column
         is_machine = is_listed(name, (at.machine for at in self.plant.steps if at.machine))
-        if outcome is None and (is_machine or is_naming(name)) and (column.drop_nulls() % 1 == 0).all():
+        if outcome is None and (is_machine or is_naming(name)) and (column.drop_nans() % 1 == 0).all():
             return text(column)
         steps = [step] if step else [at.name for at in self.plant.steps if self.plant.valid]
         valid = self.plant.valid_range(*(f"{at}.{name}" for at in steps), name, outcome.name if outcome else name)
@@ -127,7 +127,7 @@ class Attributes:
         if found := matching(name, own):
             return own[found[0]]
         if found := self.results.find(name):
-            return next(self.of_units(found[:1]))
+            return with_nulls(next(self.of_units(found[:1])))
         if self.visits and (found := matching(name, self.route_names)):
             return self._clean(pl.select(pl.coalesce(visits[found[0]] for visits in self.visits.values())).to_series())
         batches = [name for source in self.plant.sources for name in source.named("batch")]

@@ -12,7 +12,7 @@ from rca.model.plant import Plant
 from rca.model.result import LeftOut
 from rca.model.table import Column, Origin
 from rca.segment.attributes import Attributes
-from rca.segment.series import floats, labels, matching, numbers
+from rca.segment.series import floats, labels, matching
 
 _LARGEST = np.finfo(np.float32).max
 TESTER = re.compile(r"(tester|inspector|test[\W_]?(station|bench|rig|stand))([\W_]?(id|no|name))?", re.IGNORECASE)
@@ -61,17 +61,18 @@ def factor_columns(plant: Plant, attributes: Attributes) -> Iterator[Column | Le
 def _column(step: str | None, name: str, origin: Origin, series: pl.Series) -> Column | LeftOut:
     identifier = LeftOut.of(step, name, "not_searched", "an identifier: most units have their own value")
     if series.dtype.is_numeric():
-        present, values = numbers(series.drop_nulls()), floats(series)
+        values = floats(series)
+        present = values.compress(~np.isnan(values))
         if not (is_real := np.abs(present) <= _LARGEST).all():
             values, present = np.where(np.abs(values) <= _LARGEST, values, np.nan), present[is_real]
         if not len(present) or (present != np.rint(present)).any():
             return Column.of(step, name, origin, values)
         distinct = len(np.unique(present))
-        if len(present) > 50 and distinct == len(present) and np.ptp(present) < 2 * distinct:
+        if len(present) > 50 and distinct == len(present) and np.ptp(present.astype(float)) < 2 * distinct:
             return identifier
         if origin != "given" or distinct > 12:
             return Column.of(step, name, origin, values)
     codes, levels = labels(series)
-    return (
-        identifier if len(levels) > max(20, series.count() / 2) else Column.of(step, name, origin, codes, levels=levels)
-    )
+    if len(levels) > max(20, np.count_nonzero(codes >= 0) / 2):
+        return identifier
+    return Column.of(step, name, origin, codes, levels=levels)

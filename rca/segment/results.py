@@ -8,7 +8,7 @@ from rca.model.names import is_listed
 from rca.model.plant import Outcome, Plant
 from rca.model.run import caution
 from rca.segment import repeats
-from rca.segment.series import gathered, matching, seconds, text
+from rca.segment.series import gathered, matching, seconds, text, with_nulls
 from rca.store import Store
 from rca.store.records import LOAD, ORDER
 
@@ -86,7 +86,7 @@ class Results:
         for column in (
             map(self._held.get_column, names) if is_held else self._merged.columns(self._store.reading, names)
         ):
-            yield column if is_whole else gathered(column, rows)
+            yield column if is_whole else with_nulls(gathered(column, rows))
 
     def _first(self, rows: pl.DataFrame, declared: list[str]) -> pl.DataFrame:
         """From rows in order of time."""

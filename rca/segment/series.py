@@ -20,9 +20,14 @@ def floats(series: pl.Series) -> Floats:
 
 
 def gathered(series: pl.Series, rows: pl.Series) -> pl.Series:
+    """A missing number is NaN, which spares numpy another conversion."""
     if series.dtype.is_float():
-        return pl.Series(series.name, floats(series)).gather(rows).fill_nan(None)
+        return pl.Series(series.name, floats(series)).gather(rows).fill_null(np.nan)
     return series.gather(rows)
+
+
+def with_nulls(series: pl.Series) -> pl.Series:
+    return series.fill_nan(None) if series.dtype.is_float() else series
 
 
 def numbers(series: pl.Series) -> Floats:

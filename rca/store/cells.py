@@ -17,7 +17,7 @@ from rca.store.gauges import without_missing
 from rca.store.labels import as_text, is_measured, is_naming, unified
 
 Connect = Callable[[], AbstractContextManager[DuckDBPyConnection]]
-_CELLS_AT_ONCE = 5_000_000  # 0.3 GB
+_CELLS_AT_ONCE = 10_000_000  # 0.6 GB
 _MOST_DOUBLES = 50_000_000  # a larger table is returned in single precision
 
 

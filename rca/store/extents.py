@@ -5,15 +5,36 @@ import polars as pl
 
 from rca.model.arrays import Ints
 
+_SHORTEST_RUN = 1000  # rows; shorter runs are quicker to gather than to slice
 
-def grouped(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
-    """Each load and tag with its `size`, and the order of rows that brings them together."""
+
+def grouped(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each load and tag with its `size`, and the rows' other columns in that order."""
     load, places = ["load"] * ("load" in rows.columns), pl.col("index").list
-    codes = pl.DataFrame([*rows.select(load), rows["tag"].cast(pl.Categorical)])  # which take half the memory to group
-    groups = codes.with_row_index().group_by(*load, "tag").agg("index").cast({"tag": pl.String})
+    held, runs = rows.select(name for name in ("time", "value", "state") if name in rows), _runs(rows)
+    if runs is None:
+        codes = pl.DataFrame([*rows.select(load), rows["tag"].cast(pl.Categorical)])  # half the memory to group
+        groups = codes.with_row_index().group_by(*load, "tag").agg("index").cast({"tag": pl.String})
+        groups = groups.with_columns(size=places.len().cast(pl.Int64), last=places.last())
+    else:
+        groups = runs.with_columns(last=pl.col("size").cum_sum() - 1)
     # A file's last row stays the last, which later tells a version that was cut short from an edited one.
-    groups = groups.sort(*load, places.last() == places.last().max().over(load or pl.lit(0)), "tag")
-    return groups.select(*load, "tag", size=places.len().cast(pl.Int64)), groups["index"].explode()
+    groups = groups.sort(*load, pl.col("last") == pl.col("last").max().over(load or pl.lit(0)), "tag")
+    if runs is None:
+        held = held.rechunk()[groups["index"].explode()]
+    else:
+        held = pl.concat(
+            (held.slice(last + 1 - size, size) for size, last in groups["size", "last"].rows()), rechunk=True
+        )
+    return groups.select(*load, "tag", "size"), held
+
+
+def _runs(rows: pl.DataFrame) -> pl.DataFrame | None:
+    """Each tag with its `size`, if one file has them one after the other already, as many historians export them."""
+    if "load" in rows.columns or rows["tag"].head(_SHORTEST_RUN).rle().len() > 2:
+        return None
+    runs = rows["tag"].rle().struct.unnest().select(tag="value", size=pl.col("len").cast(pl.Int64))
+    return runs if runs.height * _SHORTEST_RUN <= rows.height and runs["tag"].is_unique().all() else None
 
 
 def measured(rows: pl.DataFrame, sizes: Ints) -> tuple[pl.DataFrame, pl.Series]:

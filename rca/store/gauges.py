@@ -58,6 +58,8 @@ def mended(
             text = f"{count:,} values of {name} are outside its range, and count as gaps. The range is set by `valid`."
             notes.append(caution(text) if is_outcome or 2 * count > len(values) else text)
         return np.where(outside, np.nan, values) if count else values
+    if np.count_nonzero(present := ~np.isnan(values)) < len(values) / 2 and _is_plain(values.compress(present)):
+        return values  # a sparse column is judged on a fraction of its length
     gaps = dict(_coded(values))
     if gaps:
         values = np.where(np.any(list(gaps.values()), axis=0), np.nan, values)
@@ -85,6 +87,10 @@ def mended(
         found = " and ".join(f"{code} ({f'{n:,} times' if n > 1 else 'once'})" for code, n in counts.items())
         notes.append(caution(f"{name} holds {found}, far from its other values. These count as gaps. {_ADVICE}"))
     return values
+
+
+def _is_plain(values: Floats) -> bool:
+    return not any(_coded(values)) and not _change_of_unit(values) and _zeros(values) is None
 
 
 def sample(values: NDArray[Any], size: int = 2000) -> NDArray[Any]:
@@ -164,7 +170,8 @@ def _likeliest_step(series: Floats) -> int:
     """By the cumulative sum. A long series is summed in blocks, well within which `_NEARBY` then finds the step."""
     block = 1 if len(series) < 100_000 else _NEARBY // 10
     firsts = np.arange(0, len(series), block)
-    sums = np.cumsum(np.add.reduceat(series, firsts, dtype=float))[:-1] - firsts[1:] * series.mean(dtype=float)
+    blocks = series if block == 1 else np.add.reduceat(series, firsts, dtype=float)
+    sums = np.cumsum(blocks, dtype=float)[:-1] - firsts[1:] * series.mean(dtype=float)
     return int(firsts[1 + np.abs(sums).argmax()])
 
 

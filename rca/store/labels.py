@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import polars as pl
 
@@ -12,6 +13,7 @@ _AMOUNTS = r"\b(per|since|in|of|temp|temperature|pressure|force|speed|weight|tim
 _THINGS = "operator|shift|tool|mou?ld|cavity|nest|fixture|station|tester|supplier|product|variant"
 
 
+@lru_cache(maxsize=8192)
 def is_naming(column: str, surely: bool = False) -> bool:
     """Whether whole numbers in a column of this name are names, not amounts. `surely`: even numbers with a point."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", column.replace("#", " no")).strip().lower()

@@ -99,10 +99,10 @@ class Writer(Ledger):
             self._inserting.pop(0).result()
         return self._connection
 
-    def _insert(self, **tables: pl.DataFrame) -> None:
+    def _insert(self, *tables: tuple[str, pl.DataFrame]) -> None:
         """Waits for the batch before, so that only two are ever in memory."""
         connection = self.connection
-        self._inserting += [self._aside.submit(insert, connection, *table) for table in tables.items()]
+        self._inserting += [self._aside.submit(insert, connection, *table) for table in tables]
 
     def changed(self) -> list[Entry]:
         """The loads whose rows in use have changed or are yet to be counted, as they were and as they are."""
@@ -183,15 +183,13 @@ class Writer(Ledger):
 
     def add_readings(self, entries: Sequence[Entry], rows: pl.DataFrame, pattern: str) -> None:
         """Takes tag, time, value and perhaps state. They are stored tag by tag, which is how they are read."""
-        held = [name for name in ("time", "value", "state") if name in rows.columns]
-        groups, order = grouped(rows)
+        groups, stored = grouped(rows)
         groups = _with_load(entries, groups)
         for name in groups["tag"].unique(maintain_order=True):
             known = self._tags.get(fold(name), (len(self._tags), name.strip()))
             self._tags[fold(name)] = (*known[:2], pattern)
         tags = pl.Series("tag", [self._tags[fold(name)][0] for name in groups["tag"]], dtype=pl.Int32)
         sizes = groups["size"].to_numpy()
-        stored = rows.select(held).rechunk()[order]
         stored = stored.with_columns(
             pl.Series(key.name, np.repeat(key.to_numpy(), sizes)) for key in (groups["load"], tags)
         )
@@ -202,7 +200,7 @@ class Writer(Ledger):
                 # A block that was exported twice has next to no ties that disagree. A coarse clock has many.
                 entry.reuses_keys |= 10 * (tied - count + stored.filter(load=entry.id).n_unique()) > tied
             _widen(entry, count, span)
-        self._insert(extents=extents.with_columns(is_distinct=ties == 0), raw_readings=stored)
+        self._insert(("extents", extents.with_columns(is_distinct=ties == 0)), ("raw_readings", stored))
 
     def add_fields(self, entries: Sequence[Entry], names: Sequence[str]) -> list[int]:
         """Notes the files' other columns, and returns their numbers."""
@@ -214,15 +212,15 @@ class Writer(Ledger):
         insert(self.connection, "fields", pl.DataFrame(new, ["load", "field", "name"], orient="row"))
         return [self._fields[name] for name in names]
 
-    def add_records(self, entries: Sequence[Entry], rows: pl.DataFrame, cells: pl.DataFrame) -> None:
-        """`rows` has the kind's fixed columns and a digest; `cells` has row, field, number and label."""
+    def add_records(self, entries: Sequence[Entry], rows: pl.DataFrame, cells: Sequence[pl.DataFrame]) -> None:
+        """`rows` has the kind's fixed columns and a digest; `cells` have row, field, number and perhaps label."""
         first, rows = self._last_record + 1, _with_load(entries, rows)
         self._last_record += rows.height
         record = pl.int_range(first, first + rows.height)
-        cells = cells.with_columns(rows["load"].gather(cells["row"]), record=pl.col("row").cast(pl.Int64) + first)
-        self._insert(
-            **{f"raw_{entries[0].kind}": rows.with_columns(record=record, rank=record)}, cells=cells.drop("row")
-        )
+        rows = rows.with_columns(record=record, rank=record)
+        keys = rows.select("load", "record").rechunk()
+        placed = (("cells", keys[part["row"]].hstack(part.drop("row"))) for part in cells)
+        self._insert((f"raw_{entries[0].kind}", rows), *placed)
         times = [pl.col(name) for name in ("time", "start", "end") if name in rows.columns]
         ends = [end for at in times for end in (at.min().name.suffix(" min"), at.max())]
         serial = pl.first("unit") if "unit" in rows.columns else pl.lit(None)

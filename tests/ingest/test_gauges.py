@@ -73,3 +73,12 @@ def test_a_tag_is_mended_when_it_is_read(site):
     assert np.flatnonzero(np.isnan(log.value)).tolist() == [5, 9] and "32767" in log.notes[0]
     log = site.read("readings", export, plant={"valid": {"dye.temp": [0, 1000]}}).readings(["dye-1.temp"])["dye-1.temp"]
     assert np.flatnonzero(np.isnan(log.value)).tolist() == [5]
+
+
+@pytest.mark.parametrize("spoilt", [np.where(SOME, -999, STEADY), np.where(ROW >= 2000, 1000 * STEADY, STEADY)])
+def test_a_sparse_column_is_mended_as_a_full_one_is(spoilt):
+    sparse = np.full(5 * len(spoilt), np.nan)
+    sparse[::5] = spoilt
+    found, said = mend(sparse)
+    np.testing.assert_array_equal(found[::5], mend(spoilt)[0])
+    assert said

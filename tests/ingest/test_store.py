@@ -160,3 +160,14 @@ def test_rows_that_are_chosen_by_many_numbers_keep_their_order(wanted):
         connection.execute("CREATE TABLE log AS SELECT range AS row, (range % 17)::UINTEGER AS tag FROM range(600000)")
         rows = fetch(connection, f"FROM log WHERE {among('tag', wanted)}")
     assert rows["row"].to_list() == [row for row in range(600_000) if row % 17 in wanted]
+
+
+@pytest.mark.parametrize("order", [["time", "tag"], ["tag", "time"], ["half", "tag", "time"]])
+def test_readings_are_stored_alike_in_any_order_of_the_file(site, order):
+    place = pl.int_range(3 * 4000)
+    tag = pl.lit(pl.Series(["dye-2.b", "dye-1.a", "dye-2.a"])).gather(place % 3)
+    rows = pl.select(time=1772409600 + place // 3, tag=tag, value=place + 0.5, half=place // 6000)
+    store = site.read("readings", rows.sort(order, descending=[name == "tag" for name in order])[:, :3].write_csv())
+    for (name,), own in rows.group_by("tag"):
+        log = store.readings([name])[name]
+        assert log.time.tolist() == own["time"].to_list() and log.value.tolist() == own["value"].to_list()
