@@ -88,7 +88,8 @@ def analyze(
 
         # Loading runs mostly outside Python, which leaves it free for the imports.
         with ThreadPoolExecutor(1) as aside:
-            aside.submit(import_module, "rca.pipeline")
+            for module in ("rca.pipeline", "rca.nightly.index", "rca.report.terminal", "xlsxwriter"):
+                aside.submit(import_module, module)
             ingest(plant, progress)
         from rca import pipeline
         from rca.nightly import index
