@@ -107,10 +107,11 @@ def _one_blas_thread() -> threadpool_limits:
 
 
 def prepare(plant: Plant, request: Request) -> Job:
-    store = Store(plant.store)
-    key, framed = _key(plant, store, request), (slices if plant.kind == "continuous" else frame)(plant, store, request)
+    store, framing = Store(plant.store), slices if plant.kind == "continuous" else frame
+    with store.held():
+        key, framed = _key(plant, store, request), framing(plant, store, request)
+        tags_at_once = 1 + _READINGS_AT_ONCE // (1 + store.longest_tag(framed.since, framed.until))
     described, panel = (framed.plant, framed.panel) if isinstance(framed, Slices) else (plant, None)
-    tags_at_once = 1 + _READINGS_AT_ONCE // (1 + store.longest_tag(framed.since, framed.until))
     return Job(plant, request, store, framed, tags_at_once, key, described, panel)
 
 
@@ -154,8 +155,8 @@ def combine(job: Job, done: Sequence[Study]) -> tuple[UnitTable, CausalGraph]:
 
 def survey(plant: Plant, request: Request, progress: Progress = _quiet) -> tuple[Job, UnitTable, CausalGraph]:
     progress("Joining routes and results")
-    job, done = prepare(plant, request), []
-    with _one_blas_thread(), ThreadPoolExecutor(os.cpu_count()) as threads:
+    with Store(plant.store).held(), _one_blas_thread(), ThreadPoolExecutor(os.cpu_count()) as threads:
+        job, done = prepare(plant, request), []
         for some in threads.map(partial(studies, job), job.groups):
             done += some
             progress(f"Studied {len(done)} of {len(job.machines)} machines")
@@ -167,11 +168,12 @@ def _recut(job: Job, table: UnitTable, column: Column, start: Floats, end: Float
     values, stays = np.full(len(table), np.nan), table.stays[column.step or ""]
     pause = job.frame.pause
     skip = (pause.start, np.fmin.reduce(start[end > pause.start], initial=pause.end)) if pause else None
-    for machine in job.machines:
-        if machine.step == column.step and (tag := machine.tags.get(column.factor)):
-            rows = np.flatnonzero((stays.machine == stays.machines.index(machine.name)) & (end >= start))
-            for readings in job.store.readings([tag], job.frame.since, job.frame.until, skip).values():
-                values[rows] = summarise(with_gaps(readings), start[rows], end[rows])[column.summary]
+    tags = [(m.name, tag) for m in job.machines if m.step == column.step and (tag := m.tags.get(column.factor))]
+    for some in (dict(tags[first : first + job.tags_at_once]) for first in range(0, len(tags), job.tags_at_once)):
+        logs = job.store.readings(some.values(), job.frame.since, job.frame.until, skip)
+        for machine, tag in some.items():
+            rows = np.flatnonzero((stays.machine == stays.machines.index(machine)) & (end >= start))
+            values[rows] = summarise(with_gaps(logs[tag]), start[rows], end[rows])[column.summary]
     return values
 
 

@@ -45,8 +45,9 @@ def ingest(plant: Plant, progress: Progress = lambda _: None, rebuild: bool = Fa
                 serials.unify(writer)
             account.recount(writer)
             writer.save(describe)
-    require_columns(plant, store)
-    require_steps(plant, store)
+    with store.held():
+        require_columns(plant, store)
+        require_steps(plant, store)
 
 
 def _is_behind(feeds: Sequence[Feed], entries: list[Entry]) -> bool:

@@ -11,7 +11,7 @@ from rca.model.table import Summary
 from rca.segment.curves import Phases, curves, phases
 from rca.segment.frame import Frame
 from rca.segment.slices import Slices
-from rca.segment.windows import summarise
+from rca.segment.windows import summarise, summarise_each
 
 __all__ = ["Cut", "Summaries", "cut", "summarise"]
 
@@ -53,14 +53,12 @@ def cut(frame: Frame, machine: Machine, readings: Mapping[str, Readings]) -> Cut
     start, end = (frame.pause.moved(time) if frame.pause else time for time in (windows.real, windows.imag))
     read = {tag: log for tag, log in readings.items() if len(log.time)}
 
-    def summaries(tag: str) -> Summaries:
-        per_unit = {name: v.astype(np.float32)[window_of] for name, v in summarise(read[tag], start, end).items()}
+    found = {}
+    for (tag, log), of_stays in zip(read.items(), summarise_each([*read.values()], start, end), strict=True):
+        per_unit = {name: values.astype(np.float32)[window_of] for name, values in of_stays.items()}
         blanked = int(np.count_nonzero(np.isnan(next(iter(per_unit.values())))))
-        return Summaries(per_unit, read[tag].levels, blanked, read[tag].notes)
-
-    signals, ambient = (
-        {n: summaries(t) for n, t in tags.items() if t in read} for tags in (machine.tags, frame.ambient)
-    )
+        found[tag] = Summaries(per_unit, log.levels, blanked, log.notes)
+    signals, ambient = ({n: found[t] for n, t in tags.items() if t in found} for tags in (machine.tags, frame.ambient))
     if not isinstance(frame, Slices) and (end > start).all():
         named = {name: phases(read[machine.tags[name]], start, end) for name in signals}
         for name, own in named.items():

@@ -192,9 +192,9 @@ def _shape(levels: Floats, k: int) -> Floats:
 
 
 def _distinct(found: Sequence[tuple[CyclePart, Floats]]) -> Iterator[tuple[CyclePart, Floats]]:
-    kept = np.empty((0, len(found[0][1])))
+    kept, count = np.empty((len(found), len(found[0][1]))), 0
     for part, values in found:
         centred = np.nan_to_num(values - np.nanmean(values)) if not np.isnan(values).all() else np.zeros(len(values))
-        if (size := np.linalg.norm(centred)) > 0 and np.abs(kept @ centred).max(initial=0) < _REPEAT * size:
-            kept = np.vstack([kept, centred / size])
+        if (size := np.linalg.norm(centred)) > 0 and np.abs(kept[:count] @ centred).max(initial=0) < _REPEAT * size:
+            kept[count], count = centred / size, count + 1
             yield part, values

@@ -1,5 +1,7 @@
 """Everything about each unit that needs no readings: its result, route, factors and batch."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -58,9 +60,12 @@ def frame(plant: Plant, store: Store, request: Request) -> Frame:
     # An assembly in the window may be made of parts from any time.
     if (span := unwanted(request)) and store.genealogy().is_empty():
         store = replace(store, unwanted=span)
-    results = Results(plant, store, oldest, until, outcomes, notes)
+    with ThreadPoolExecutor(1) as aside:
+        # A unit that is tested just after `oldest` was made just before it.
+        visited = aside.submit(store.route, oldest and oldest - 86400, until)
+        results = Results(plant, store, oldest, until, outcomes, notes)
     unread.require_columns(plant, results, outcomes, notes)
-    route, made_from = _history(plant, store, results, oldest, until, notes)
+    route, made_from = _history(plant, store, results, visited.result(), (oldest, until), notes)
     attributes_of = partial(Attributes, plant, results, route, made_from, notes)
 
     everyone = attributes_of(_units(results, route, made_from, oldest, notes))
@@ -177,11 +182,10 @@ def _in_order(units: pl.DataFrame) -> pl.DataFrame:
 
 
 def _history(
-    plant: Plant, store: Store, results: Results, oldest: float | None, until: float | None, notes: list[str]
+    plant: Plant, store: Store, results: Results, route: pl.DataFrame, span: Sequence[float | None], notes: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """One visit for each unit and step, its sources' included, and the pairs of unit and source."""
-    # A unit that is tested just after `oldest` was made just before it.
-    links, route = store.genealogy(), store.route(oldest and oldest - 86400, until)
+    links, (oldest, until) = store.genealogy(), span
     if oldest is not None and (len(links) or not results.first["unit"].is_in(route["unit"].implode()).all()):
         route = store.route(None, until)  # some were made long before they were tested
     routed = set(route["step"].unique().drop_nulls())

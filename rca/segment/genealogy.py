@@ -15,6 +15,8 @@ def sources(links: pl.DataFrame, route: pl.DataFrame, results: pl.DataFrame, not
     Systems disagree on which end is the parent (an assembly is its components' parent, a lot its sub-lots'), so
     history flows to the end that was handled last, and where times do not tell, as it does in most links.
     """
+    if links.is_empty():
+        return pl.DataFrame(schema={"unit": pl.String, "source": pl.String})
     times = pl.concat([route.select("unit", time="end"), results.select("unit", "time")])
     last = times.group_by("unit").agg(pl.col("time").max())
     links = links.select("parent", "child").drop_nulls().unique().filter(pl.col("parent") != pl.col("child"))

@@ -35,6 +35,10 @@ class Store:
         """Quicker than `connect`, and shared with other threads, so it must leave DuckDB's settings alone."""
         return connect(Path(self.path), "shared")
 
+    def held(self) -> AbstractContextManager[object]:
+        """Keeps the file open, and the blocks that were read in memory, for a series of reads. Writers wait."""
+        return self.reading()
+
     def loads(self) -> tuple[Load, ...]:
         """Each file or query, with the account of all the rows that were read from it."""
         query = """

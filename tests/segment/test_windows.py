@@ -11,6 +11,7 @@ from rca.model.series import Machine, Readings
 from rca.segment.cut import summarise
 from rca.segment.gaps import with_gaps
 from rca.segment.grid import MAX_TICKS, grid
+from rca.segment.windows import summarise_each
 
 EPOCH = 1_772_409_600.0
 seeded = settings(max_examples=150, deadline=None, derandomize=True)
@@ -149,3 +150,11 @@ def test_a_value_that_holds_still_in_each_batch_is_not_frozen():
     noise = np.random.default_rng(0).normal(50, 1, 6000)
     value = np.where(np.arange(6000) % 200 < 40, 50, noise)
     assert not np.isnan(with_gaps(Readings(np.arange(6000.0), value)).value[:-1]).any()
+
+
+def test_tags_that_are_summarised_together_get_what_each_would_alone():
+    rng, time = np.random.default_rng(0), EPOCH + np.arange(200.0)
+    polled = [Readings(time, np.where(rng.random(200) < 0.1, np.nan, rng.normal(size=200))) for _ in range(20)]
+    others = [Readings(time, time % 2, ("off", "on")), Readings(time + 0.5, time), Readings(time, np.nan * time)]
+    tags, (start, end) = [*polled[:2], *others, *polled[2:]], bounds([(-5, 3), (0, 30), (90, 15), (190, 40)])
+    np.testing.assert_equal(list(summarise_each(tags, start, end)), [summarise(tag, start, end) for tag in tags])
