@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from datetime import UTC, date, datetime
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from importlib.metadata import version
 from operator import or_
 from pathlib import Path
 from secrets import token_hex
+from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -28,8 +29,8 @@ from rca.model.panel import Panel
 from rca.model.plant import Plant
 from rca.model.request import Request
 from rca.model.run import RunResult, caution
-from rca.model.series import Machine, Readings
-from rca.model.table import Column, UnitTable
+from rca.model.series import Machine, Readings, Span
+from rca.model.table import Column, Recut, UnitTable
 from rca.report.notebook import Report
 from rca.report.write import write
 from rca.segment.assemble import assemble
@@ -59,6 +60,7 @@ __all__ = [
     "table_of",
 ]
 
+Item = TypeVar("Item")
 Progress = Callable[[str], None]
 _READINGS_AT_ONCE = 6_000_000  # about 0.5 GB for each thread
 
@@ -79,11 +81,11 @@ class Job:
         return self.frame.machines
 
     @property
-    def groups(self) -> list[tuple[Machine, ...]]:
+    def groups(self) -> list[Sequence[Machine]]:
         """Machines to read together, since a query costs as much as 50,000 readings. There are enough for all cores."""
         longest = max((len(machine.tags) for machine in self.machines), default=0)
         size = max(1, min(self.tags_at_once // 4 // max(longest, 1), len(self.machines) // (3 * (os.cpu_count() or 1))))
-        return [self.machines[first : first + size] for first in range(0, len(self.machines), size)]
+        return _in_parts(self.machines, size)
 
 
 Surveyor = Callable[[Plant, Request], tuple[Job, UnitTable, CausalGraph]]
@@ -99,6 +101,10 @@ class Study:
 
 def _quiet(_message: str) -> None:
     pass
+
+
+def _in_parts(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def _one_blas_thread() -> threadpool_limits:
@@ -129,8 +135,7 @@ def study(job: Job, machine: Machine, held: Mapping[str, Readings] | None = None
     """`held` has the machine's readings, if they have been read already."""
     tags = [*machine.tags.values(), *job.frame.ambient.values()]
     cuts, kept = [], dict[str, Readings]()
-    for first in range(0, max(len(tags), 1), job.tags_at_once):
-        some = tags[first : first + job.tags_at_once]
+    for some in _in_parts(tags, job.tags_at_once) or [[]]:
         readings = _read(job, some) if held is None else {tag: held[tag] for tag in some}
         marked = {tag: with_gaps(log) for tag, log in readings.items()}
         cuts.append(cut(job.frame, machine, marked))
@@ -164,17 +169,23 @@ def survey(plant: Plant, request: Request, progress: Progress = _quiet) -> tuple
     return job, *combine(job, done)
 
 
-def _recut(job: Job, table: UnitTable, column: Column, start: Floats, end: Floats) -> Floats:
-    values, stays = np.full(len(table), np.nan), table.stays[column.step or ""]
-    pause = job.frame.pause
-    skip = (pause.start, np.fmin.reduce(start[end > pause.start], initial=pause.end)) if pause else None
-    tags = [(m.name, tag) for m in job.machines if m.step == column.step and (tag := m.tags.get(column.factor))]
-    for some in (dict(tags[first : first + job.tags_at_once]) for first in range(0, len(tags), job.tags_at_once)):
-        logs = job.store.readings(some.values(), job.frame.since, job.frame.until, skip)
-        for machine, tag in some.items():
-            rows = np.flatnonzero((stays.machine == stays.machines.index(machine)) & (end >= start))
-            values[rows] = summarise(with_gaps(logs[tag]), start[rows], end[rows])[column.summary]
-    return values
+def _recutter(job: Job, table: UnitTable) -> Recut:
+    @lru_cache(job.tags_at_once // max((len(stays.machines) for stays in table.stays.values()), default=1))
+    def read(tags: tuple[str, ...], skip: Span | None) -> list[Readings]:
+        logs = job.store.readings(tags, job.frame.since, job.frame.until, skip)
+        return [with_gaps(logs[tag]) for tag in tags]
+
+    def recut(column: Column, start: Floats, end: Floats) -> Floats:
+        values, stays, pause = np.full(len(table), np.nan), table.stays[column.step or ""], job.frame.pause
+        skip = (pause.start, np.fmin.reduce(start[end > pause.start], initial=pause.end)) if pause else None
+        machines = [one for one in job.machines if one.step == column.step and column.factor in one.tags]
+        for some in _in_parts(machines, job.tags_at_once):
+            for machine, log in zip(some, read(tuple(one.tags[column.factor] for one in some), skip), strict=True):
+                rows = np.flatnonzero((stays.machine == stays.machines.index(machine.name)) & (end >= start))
+                values[rows] = summarise(log, start[rows], end[rows])[column.summary]
+        return values
+
+    return recut
 
 
 def _unfiltered(job: Job, steps: Collection[str | None]) -> UnitTable:
@@ -186,7 +197,7 @@ def _unfiltered(job: Job, steps: Collection[str | None]) -> UnitTable:
 def diagnose(job: Job, table: UnitTable, graph: CausalGraph) -> Analysis:
     """Also stores the analysis, for the questions that follow."""
     with _one_blas_thread():
-        analysis = diagnosis.diagnose(Analysis(table, graph, job.panel), job.described, partial(_recut, job, table))
+        analysis = diagnosis.diagnose(Analysis(table, graph, job.panel), job.described, _recutter(job, table))
     analyses.save(job.store.path, job.key, analysis)
     return analysis
 

@@ -17,8 +17,8 @@ def batches(declared: pl.Series, stays: Mapping[str, Stays], notes: list[str]) -
     groupings: dict[str | None, Ints] = {None: _numbered(labels(declared)[0])} if declared.count() else {}
     for step, stay in stays.items():
         there = stay.end > stay.start
-        if not there.any():
-            continue
+        if len(np.unique(stay.start[there])) >= 0.75 * there.sum():
+            continue  # with half of the units in loads, at most five in eight would have a start of their own
         key = pl.DataFrame({"machine": stay.machine, "start": stay.start, "end": stay.end})
         load = _numbered(np.where(there, numbers(key.to_struct().rank("dense")), np.nan))
         if np.median(np.bincount(load)[load[there]]) >= SMALLEST_LOAD:

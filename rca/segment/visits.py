@@ -5,6 +5,7 @@ import polars as pl
 from rca.model.plant import Plant
 from rca.model.run import caution
 from rca.segment.series import seconds
+from rca.store.records import may_repeat
 
 PREVIOUS_END = "_previous_end"
 _STAY = ["unit", "step", "end"]
@@ -40,12 +41,12 @@ def timed(route: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
 
 def first_pass(plant: Plant, route: pl.DataFrame, results: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     """Drops repeated visits, and visits that began after the unit's first result."""
-    visits = route.unique(["unit", "step"], keep="first", maintain_order=True)
+    visits = _firsts(route)
     if len(visits) < len(route) and (tied := route.filter(pl.struct(_STAY).is_duplicated())).height:
         said = f"{tied['unit'].n_unique():,} units have several rows for one stay in the route."
         notes.append(caution(f"{said} Each column's first value is used.") if _disagree(tied) else said)
         route = route.group_by(_STAY, maintain_order=True).agg(pl.all().first(ignore_nulls=True)).select(route.columns)
-        visits = route.unique(["unit", "step"], keep="first", maintain_order=True)
+        visits = _firsts(route)
     if len(visits) < len(route):
         repeats = route.filter(pl.struct("unit", "step").is_duplicated())["unit"].n_unique()
         notes.append(f"{repeats:,} units passed a step more than once. Only the first pass is used.")
@@ -67,6 +68,11 @@ def first_pass(plant: Plant, route: pl.DataFrame, results: pl.DataFrame, notes: 
     if steps:
         notes.append(f"{len(late):,} visits ({steps}) began after the unit's first result, and cannot have caused it.")
     return visits.filter(~pl.col("_late").fill_null(False)).drop("_late")
+
+
+def _firsts(route: pl.DataFrame) -> pl.DataFrame:
+    keys = ["unit", "step"]
+    return route.unique(keys, keep="first", maintain_order=True) if may_repeat(route, keys) else route
 
 
 def _disagree(tied: pl.DataFrame) -> bool:

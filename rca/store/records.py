@@ -27,6 +27,11 @@ _KEYS = {
 }
 
 
+def may_repeat(rows: pl.DataFrame, keys: list[str]) -> bool:
+    """By hashes, which rule out equal keys several times as quickly as comparing them does."""
+    return rows.select(keys).hash_rows().n_unique() < rows.height
+
+
 def _records(connection: DuckDBPyConnection, kind: str, catalog: Catalog, condition: str = "true") -> pl.DataFrame:
     """In rising precedence, with names spelled as in the config. Those with equal keys and `_variant` are one row."""
     rows = fetch(connection, f"SELECT * FROM raw_{kind} WHERE {ACTIVE} AND ({condition})")
@@ -35,10 +40,12 @@ def _records(connection: DuckDBPyConnection, kind: str, catalog: Catalog, condit
     if kind == "units":
         rows = _with_families(connection, catalog, rows)
     keys = _KEYS[kind]
+    rows = rows.with_columns(_variant=pl.lit(0, pl.Int64))
+    if not may_repeat(rows, keys):
+        return rows
     is_tied = rows.select(pl.struct(keys).is_duplicated()).to_series()
     if kind == "route" and rows["start"].count():  # the entries and exits of a log are paired later
         is_tied &= rows["start"].is_not_null() & rows["end"].is_not_null()
-    rows = rows.with_columns(_variant=pl.lit(0, pl.Int64))
     if not is_tied.any():
         return rows
     # A later load corrects a row. But the rows of one load that disagree are sites, checks or retests, and all count.
