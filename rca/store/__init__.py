@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from rca.model.source import SourceKind
 from rca.store import readings, records
 from rca.store.cells import Catalog
 from rca.store.connection import ACTIVE, connect, fetch
+
+_MOST_HELD = 256 << 20  # bytes
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,9 @@ class Store:
         return connect(Path(self.path), "shared")
 
     def held(self) -> AbstractContextManager[object]:
-        """Keeps the file open, and the blocks that were read in memory, for a series of reads. Writers wait."""
-        return self.reading()
+        """Keeps a small store open for a series of reads. A large one would fill DuckDB's memory with old blocks."""
+        path = Path(self.path)
+        return self.reading() if path.exists() and path.stat().st_size < _MOST_HELD else nullcontext()
 
     def loads(self) -> tuple[Load, ...]:
         """Each file or query, with the account of all the rows that were read from it."""

@@ -93,14 +93,17 @@ def _cells(connect: Connect, fields: dict[str, set[int]], scope: str) -> Iterato
 
     with connect() as connection:
         found = connection.execute(f"SELECT field, count(*), count(label) {within(fields)} GROUP BY field").fetchall()
+        load = "load, " * len(
+            connection.execute("SELECT 1 FROM loads WHERE active AND missing <> [] LIMIT 1").fetchall()
+        )
     sizes, labelled = {field: size for field, size, _ in found}, {field for field, _, labels in found if labels}
     ends = np.cumsum([sum(sizes.get(field, 0) for field in own) for own in fields.values()])
     for _, group in groupby(zip(fields, ends // _CELLS_AT_ONCE, strict=True), itemgetter(1)):
         names = [name for name, _ in group]
         label = ", label" * any(fields[name] & labelled for name in names)
         with connect() as connection:
-            cells = fetch(connection, f"SELECT load, field, record, number{label} {within(names)}")
-            cells = without_missing(connection, cells, "number").drop("load")
+            cells = fetch(connection, f"SELECT {load}field, record, number{label} {within(names)}")
+            cells = without_missing(connection, cells, "number").drop("load", strict=False)
         parts = by_runs(cells, "field")
         for name in names:
             yield name, pl.concat([parts.get(field, cells.clear()) for field in fields[name]])

@@ -99,10 +99,10 @@ class Writer(Ledger):
             self._inserting.pop(0).result()
         return self._connection
 
-    def _insert(self, *tables: tuple[str, pl.DataFrame]) -> None:
+    def _insert(self, **tables: pl.DataFrame) -> None:
         """Waits for the batch before, so that only two are ever in memory."""
         connection = self.connection
-        self._inserting += [self._aside.submit(insert, connection, *table) for table in tables]
+        self._inserting += [self._aside.submit(insert, connection, *table) for table in tables.items()]
 
     def changed(self) -> list[Entry]:
         """The loads whose rows in use have changed or are yet to be counted, as they were and as they are."""
@@ -200,7 +200,7 @@ class Writer(Ledger):
                 # A block that was exported twice has next to no ties that disagree. A coarse clock has many.
                 entry.reuses_keys |= 10 * (tied - count + stored.filter(load=entry.id).n_unique()) > tied
             _widen(entry, count, span)
-        self._insert(("extents", extents.with_columns(is_distinct=ties == 0)), ("raw_readings", stored))
+        self._insert(extents=extents.with_columns(is_distinct=ties == 0), raw_readings=stored)
 
     def add_fields(self, entries: Sequence[Entry], names: Sequence[str]) -> list[int]:
         """Notes the files' other columns, and returns their numbers."""
@@ -219,8 +219,9 @@ class Writer(Ledger):
         record = pl.int_range(first, first + rows.height)
         rows = rows.with_columns(record=record, rank=record)
         keys = rows.select("load", "record").rechunk()
-        placed = (("cells", keys[part["row"]].hstack(part.drop("row"))) for part in cells)
-        self._insert((f"raw_{entries[0].kind}", rows), *placed)
+        # In one insert: a small one between large ones makes DuckDB rewrite them all when it closes the file.
+        placed = pl.concat([pl.DataFrame(), *(keys[p["row"]].hstack(p.drop("row")) for p in cells)], how="diagonal")
+        self._insert(**{f"raw_{entries[0].kind}": rows}, cells=placed)
         times = [pl.col(name) for name in ("time", "start", "end") if name in rows.columns]
         ends = [end for at in times for end in (at.min().name.suffix(" min"), at.max())]
         serial = pl.first("unit") if "unit" in rows.columns else pl.lit(None)
