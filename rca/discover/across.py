@@ -5,8 +5,10 @@ from typing import Literal
 
 import networkx as nx
 import numpy as np
+from scipy.special import chdtrc
 
-from rca.discover.ordering import Ordering
+from rca.discover.mechanisms import Value
+from rca.discover.ordering import likeliest_parents
 from rca.discover.within import direction, is_direct
 from rca.graph.process import ProcessOrder
 from rca.model.arrays import Floats, Ints
@@ -16,8 +18,7 @@ from rca.model.table import Column, UnitTable
 from rca.stats.groups import group_means, normal_scores
 from rca.stats.stepwise import Chosen, choose
 
-_ALPHA = 0.25  # over one value's possible causes
-_FLOOR = 0.015
+_FLOOR = 0.01  # of the variance: Cohen's small correlation, 0.1
 _APART = 3.0  # standard errors between a correlation and the nearest that the other direction allows
 _COPY = 0.98
 _MOST_UNITS = 12_000
@@ -58,7 +59,8 @@ def links_across(table: UnitTable, order: ProcessOrder, known: Sequence[Edge]) -
         is_known = is_near & (is_signal | is_ambient) & logged
         forced = [j for j in ranking[is_known[ranking]] if is_ambient[j] or (columns[j].node, target.node) in parents]
         sources = ranking[(allowed[:, k] & ~is_known & (is_near | ~is_ambient))[ranking]]
-        alpha = _ALPHA / max(len(sources), 1)
+        # Schwarz's criterion, or among very many candidates that of Foster and George (1994).
+        alpha = float(chdtrc(1, np.log(max(present[k], len(sources) ** 2, 2))))
         found = _choose(gram, k, forced, sources[:_MOST_SOURCES, None], present[k], alpha, logged)
         if not logged:
             # A link that rises and falls has no straight part, so these are picked by their curve alone.
@@ -103,21 +105,23 @@ def _directed(
     near: dict[int, frozenset[int]] = {}
     for j, k in [*chosen, *((k, j) for j, k in open_pairs)]:
         near[k] = near.get(k, frozenset()) | {j}
-    edges, undecided = [edge(j, k, "independence") for j, k in chosen if (j, k) not in open_pairs], list[Edge]()
-    copies, ordered = [], list(Ordering(scores, near).links())
-    for j, k, sure in ordered:
-        is_firm = any(_collide(scores[[j, other, k]]) for other, effect, _ in ordered if effect == k and other != j)
+    parents = likeliest_parents([Value(*pair) for pair in zip(values, scores, strict=True)], near)
+    # What only shares a child with a value goes with it given that child, and is no parent once the order is known.
+    kept = [(j, k) for j, k in chosen if (j, k) not in open_pairs and j in parents.get(k, {j})]
+    edges, undecided = [edge(j, k, "independence") for j, k in kept], list[Edge]()
+    copies, ordered = [], [(j, k) for k in parents for j in sorted(parents[k]) if {(j, k), (k, j)} & open_pairs]
+    for j, k in ordered:
+        is_firm = any(_collide(scores[[j, other, k]]) for other, effect in ordered if effect == k and other != j)
         if abs(scores[j] @ scores[k]) > _COPY * np.linalg.norm(scores[j]) * np.linalg.norm(scores[k]):
             copies.append(edge(j, k, "anm"))
         else:
-            (edges if sure or is_firm else undecided).append(
-                edge(j, k, "anm").model_copy(update={"confirmed": is_firm})
-            )
-    # A straight link has no better order, but its noise may still be independent one way only.
+            (edges if is_firm else undecided).append(edge(j, k, "anm").model_copy(update={"confirmed": is_firm}))
     place = {column.node: k for k, column in enumerate(columns)}
 
     def by_noise(cause: str, effect: str) -> int:
-        return direction(values[[place[cause], place[effect]], :: -(-values.shape[1] // 2000)].T, strict=True)
+        """The best order is only the likeliest. It is confirmed where the noise is independent that way alone."""
+        pair = values[[place[cause], place[effect]], :: -(-values.shape[1] // 2000)]
+        return max(direction(pair.T, strict=True), 0)
 
     settled = settle(Links(tuple(edges), tuple(undecided)), by_noise, "anm")
     return Links(settled.edges, (*settled.undecided, *copies))

@@ -10,6 +10,7 @@ from rca.discover.independence import Dependence, features, hsic
 from rca.model.arrays import Floats
 from rca.model.errors import DataError
 from rca.stats.basis import normal_scores, ranks, spline, standardised
+from rca.stats.entropy import entropy
 from rca.stats.linear import least_squares
 
 _FEWEST_POINTS = 20
@@ -123,7 +124,7 @@ def _fit(cause: Floats, effect: Floats, shape: Floats, cause_scores: Floats, eff
     unexplained = np.var(effect_scores - on_scores @ least_squares(on_scores, effect_scores)) / np.var(effect_scores)
     costs: list[float] = [
         np.log(max(scaled.statistic, 1e-9)),
-        _entropy(cause) + _entropy(noise) + np.log(spread).mean(),
+        entropy(cause) + entropy(noise) + np.log(spread).mean(),
         np.log(max(float(unexplained), 1e-12)) / 2,
     ]
     return _Fit(hsic(shape, features(residual)), scaled, np.array(costs))
@@ -149,14 +150,3 @@ def _scaled_noise(curve: Floats, width: Floats, effect: Floats, residual: Floats
         residual = effect - curve @ least_squares(curve, effect, np.exp(-2 * log_spread))
     spread = np.exp(log_spread)
     return residual / spread, spread
-
-
-def _entropy(values: Floats) -> float:
-    """Vasicek's estimate from spacings. Tied values are spread evenly over their rounding interval."""
-    distinct, counts = np.unique(values, return_counts=True)
-    edges = np.r_[distinct[0], (distinct[1:] + distinct[:-1]) / 2, distinct[-1]]
-    ordered = np.interp(np.arange(len(values)) + 0.5, np.r_[0, np.cumsum(counts)], edges)
-    reach = max(2, round(np.sqrt(len(values)) / 2))
-    place = np.arange(len(values))
-    above, below = np.minimum(place + reach, len(values) - 1), np.maximum(place - reach, 0)
-    return float(np.log(np.maximum(ordered[above] - ordered[below], 1e-12) * len(values) / (above - below)).mean())

@@ -4,14 +4,12 @@ import pytest
 from scipy.signal import lfilter
 
 from rca.discover.covariances import lagged_covariances
-from rca.discover.ordering import Ordering
 from rca.discover.within import links_within
 from rca.graph.process import ProcessOrder
 from rca.model.graph import Links
 from rca.model.plant import Knowledge, Plant, Step
 from rca.model.result import Edge
 from rca.model.series import Machine, MachineSeries
-from rca.stats.basis import normal_scores
 
 TICKS = 20_000
 
@@ -62,23 +60,6 @@ def test_an_instant_link_gets_a_direction_only_where_its_noise_shows_one():
     a = wander(rng)
     edges, undecided = found(rng, a=a, b=a + 0.7 * wander(rng))
     assert edges == {} and len(undecided) == 1
-
-
-def ordered(*values):
-    everything = frozenset(range(len(values)))
-    return set(
-        Ordering(np.array([normal_scores(v) for v in values]), {k: everything - {k} for k in everything}).links()
-    )
-
-
-def test_factors_are_ordered_by_curves_and_colliders_but_not_by_straight_links():
-    rng = np.random.default_rng(2)
-    x, noise = rng.normal(size=(2, 1500))
-    assert ordered(x**2 + noise, x) == {(1, 0, True)}
-    right = [ordered(a + b + e, a, b) == {(1, 0, True), (2, 0, True)} for a, b, e in rng.normal(size=(30, 3, 1500))]
-    assert np.mean(right) >= 0.9
-    sure = [sure for x, noise in rng.normal(size=(100, 2, 500)) for *_, sure in ordered(x, x + noise)]
-    assert len(sure) == 100 and np.mean(sure) <= 0.3
 
 
 def test_process_order_and_knowledge_bound_the_graph():
