@@ -77,6 +77,7 @@ class Challenge(Record):
 Gate = Literal["chance", "graph", "direction", "overlap", "size"]
 Ground = Literal[
     "chance",
+    "refuted",
     "forbidden",
     "hidden",
     "reacts",
@@ -85,6 +86,7 @@ Ground = Literal[
     "noise",
     "follows",
     "tied",
+    "start_up",
     "no_effect",
     "opposite",
     "unchanged",
@@ -92,6 +94,7 @@ Ground = Literal[
 ]
 GATES: dict[Ground, Gate] = {
     "chance": "chance",
+    "refuted": "chance",
     "forbidden": "graph",
     "hidden": "graph",
     "reacts": "direction",
@@ -100,6 +103,7 @@ GATES: dict[Ground, Gate] = {
     "noise": "direction",
     "follows": "direction",
     "tied": "overlap",
+    "start_up": "overlap",
     "no_effect": "size",
     "opposite": "size",
     "unchanged": "size",

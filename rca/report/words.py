@@ -21,6 +21,7 @@ DOUBTS: dict[Gate, str] = {
 }
 GROUNDS: dict[Ground, str] = {
     "chance": "A search this wide often finds one as strong by chance.",
+    "refuted": "Its values fit as well when given to the wrong units, and it shows in only one half of the data.",
     "forbidden": "The config says that it cannot cause {}.",
     "hidden": "The config says that {}, which nothing measures, drives both it and the outcome.",
     "reacts": "It is changed in answer to the outcome. Given the outcome's own past, no effect of its own shows.",
@@ -29,6 +30,7 @@ GROUNDS: dict[Ground, str] = {
     "noise": "The shape of their scatter says that it follows from {}.",
     "follows": "It may only have followed from {}.",
     "tied": "It hardly varies apart from {}, so the two cannot be told apart.",
+    "start_up": "It shows mostly at the very start of the data, when much else may have been settling too.",
     "no_effect": "Like for like, its effect cannot be told from none.",
     "unchanged": "It does not account for how the outcome changed in the window.",
     "small": "Its change is sharp, but small beside its usual variation.",

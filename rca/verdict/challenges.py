@@ -24,10 +24,9 @@ def challenges(
     return _placebo(table, rest, contrast), _held_out(table, rest.fit, contrast), _confounding(model, root, size)
 
 
-def refuted(tried: tuple[Challenge, ...]) -> float:
-    """The placebo's p-value, which needs no model, where held-out time agrees that the model's is too small; else 0."""
-    is_refuted = [challenge.passed for challenge in tried[:2]] == [False, False]
-    return ((tried[0].value or 0) + 1) / (_PLACEBOS + 1) if is_refuted else 0.0
+def is_refuted(root: Hypothesis, tried: tuple[Challenge, ...]) -> bool:
+    """By both the placebo and held-out time. A step that is moved in time stays much the same, so it is spared."""
+    return root.timing.onset is None and [challenge.passed for challenge in tried[:2]] == [False, False]
 
 
 def _placebo(table: UnitTable, rest: Fitted, contrast: Contrast) -> Challenge:

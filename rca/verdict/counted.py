@@ -18,13 +18,15 @@ from rca.effects.outcome import Fitted, Scale, scale_of, signed
 from rca.effects.sample import FEWEST_UNITS
 from rca.effects.units import sample_of
 from rca.model.analysis import Explained
+from rca.model.arrays import Mask
 from rca.model.hypothesis import Hypothesis, Term
-from rca.model.result import Challenge, Diagnosis, Finding, Interval
+from rca.model.result import Challenge, Diagnosis, Finding, Interval, Objection
+from rca.model.table import Response
 from rca.stats.intervals import slope
-from rca.verdict.challenges import challenges, refuted
+from rca.verdict.challenges import challenges, is_refuted
 from rca.verdict.clearing import clearing
 from rca.verdict.findings import finding
-from rca.verdict.gates import Assessment, Inquiry, assess, by_chance
+from rca.verdict.gates import Assessment, Inquiry, assess
 from rca.verdict.twins import with_twins
 
 _POWER = 0.8
@@ -88,7 +90,7 @@ class Examiner:
         causes = [one.root for one in judged if one.is_cause]
         inquiry = self.inquiry.knowing([one.root for one in judged if one.grounds <= {"hidden"}])
         sized = scale.sized(model)
-        findings = [self._finding(one, *sizes) for one, sizes in zip(judged, _sizes(judged), strict=True)]
+        findings = [self._finding(one, *sizes) for one, sizes in zip(judged, _sizes(judged, response), strict=True)]
         cleared, undecided = clearing(inquiry, scale, self.families, start, model, findings)
         explained = sum(f.avoidable.estimate for f in findings if f.avoidable and f.verdict == "cause")
         diagnosis = Diagnosis(
@@ -167,7 +169,7 @@ class Examiner:
             judged = [] if scatter else self._judge(scale, search)
             standing = {term.column.node for one in judged if one.is_cause for term in one.root.counterfactual}
             # What a hidden cause drives stays in the model, as the best trace of it.
-            failed = [one for one in judged if one.grounds and not one.grounds & {"chance", "hidden"}]
+            failed = [one for one in judged if one.grounds and not one.grounds & {"chance", "refuted", "hidden"}]
             failed = [one for one in failed if one.root.term.column.node not in standing]
             # Adjusted for a symptom, a real cause has no effect left.
             failed = [one for one in failed if one.grounds != {"no_effect"}] or failed
@@ -263,7 +265,7 @@ class Examiner:
         root, assessment, inquiry = one.root, one.assessment, self.inquiry
         harmed = np.asarray(root.exposed) & (root.term.regressors[:, 0] > 0)
         # A safe range is advice, and would be wrong advice for what only follows the outcome.
-        is_advice = one.grounds <= {"chance", "no_effect"}
+        is_advice = one.grounds <= {"chance", "refuted", "no_effect"}
         return finding(
             replace(root, limit=self.comparable.limit(root.limit, harmed) if is_advice else None),
             inquiry.outcome,
@@ -281,10 +283,8 @@ class Examiner:
 def _judged(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis, contrast: Contrast) -> _Judged:
     assessment = assess(inquiry, scale, model, root)
     tried = challenges(inquiry.table, assessment.model, root, contrast, assessment.size) if assessment.size else ()
-    # One step, moved in time, is still nearly the same step. So the placebo can only refute what has no onset.
-    if not assessment.objections and root.timing.onset is None and (p_value := refuted(tried)):
-        root = replace(root, p_value=p_value)
-        assessment = replace(assessment, objections=by_chance(root, inquiry.alpha))
+    if not assessment.objections and is_refuted(root, tried):
+        assessment = replace(assessment, objections=(Objection(ground="refuted"),))
     return _Judged(root, assessment, scale, tried, contrast.cost)
 
 
@@ -293,15 +293,20 @@ def _mostly_within(root: Hypothesis, other: Hypothesis) -> bool:
 
 
 def _stronger(level: list[_Judged], scatter: list[_Judged]) -> list[_Judged]:
-    """What moves the level also leaves the model's misfit as scatter, and what scatters also fakes a level."""
+    """What moves the level also leaves the model's misfit as scatter, and what scatters also fakes a level.
 
-    def loses(one: _Judged, others: list[_Judged]) -> bool:
-        rivals = filter(one.overlaps, others)
-        return any(
-            (rival.root.p_value, rival.scale.is_scatter) < (one.root.p_value, one.scale.is_scatter) for rival in rivals
-        )
+    The level is the story if it accounts for more variance, or has the stronger evidence.
+    """
 
-    return [one for one in level if not loses(one, scatter)] + [one for one in scatter if not loses(one, level)]
+    def is_level(moves: _Judged, scatters: _Judged) -> bool:
+        harm, added = moves.assessment.harm, scatters.assessment.size
+        moved = np.var(harm * moves.scale.unit_size) if moves.is_cause and harm is not None else 0
+        is_larger = scatters.scale.unit == "variance" and added is not None and moved > max(added.estimate, 0)
+        return bool(is_larger) or moves.root.p_value <= scatters.root.p_value
+
+    pairs = [(a, b) for a in level for b in scatter if a.overlaps(b)]
+    beaten = [b if is_level(a, b) else a for a, b in pairs]
+    return [one for one in (*level, *scatter) if all(one is not other for other in beaten)]
 
 
 def _ranked(judged: list[_Judged], leads: Callable[[_Judged], bool] = lambda _: False) -> list[_Judged]:
@@ -315,7 +320,7 @@ def _ranked(judged: list[_Judged], leads: Callable[[_Judged], bool] = lambda _: 
     return causes + sorted((one for one in judged if not one.is_cause), key=lambda one: "chance" in one.grounds)
 
 
-def _sizes(judged: Sequence[_Judged]) -> Iterator[tuple[Interval | None, Interval | None]]:
+def _sizes(judged: Sequence[_Judged], response: Response) -> Iterator[tuple[Interval | None, Interval | None]]:
     """Each one's avoidable loss; and what it would be alone, where that is more.
 
     No cause has more defects than its units have. Where the causes would have more than there are, some defects needed
@@ -325,12 +330,20 @@ def _sizes(judged: Sequence[_Judged]) -> Iterator[tuple[Interval | None, Interva
     for one in judged:
         size, scale, alone = one.assessment.size, one.scale, None
         if size is not None:
-            most = np.inf if scale.loss is None else float((scale.counted * scale.defects)[one.root.exposed].sum())
+            most = _loss_among(scale, response, np.asarray(one.root.exposed))
             size = Interval(**{end: np.clip(value, 0 if one.is_cause else -np.inf, most) for end, value in size})
             if one.is_cause and scale.loss is not None and claimed + size.estimate > scale.loss:
                 size, alone = size * (max(scale.loss - claimed, 0) / size.estimate), size
             claimed += size.estimate * one.is_cause
         yield size, alone
+
+
+def _loss_among(scale: Scale, response: Response, units: Mask) -> float:
+    """All that there is to avoid in them. Only defects, and the distance from a target, have such an end."""
+    if scale.is_count:
+        return float((scale.counted * scale.defects)[units].sum())
+    is_distance = response.aim is not None and not scale.is_scatter
+    return float(np.nansum((scale.counted * response.harm)[units]) / scale.counted.sum()) if is_distance else np.inf
 
 
 def _detectable(scale: Scale, families: Sequence[HypothesisFamily], sized: Fitted, alpha: float) -> float | None:

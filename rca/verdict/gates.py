@@ -31,6 +31,7 @@ _PLAIN = 0.5  # in a weaker link, noise looks independent either way
 _LEAST_OWN = 0.05  # share of its variance; with less, the interval is over four times as wide as without the tie
 _MOST_POINTS = 2000
 _LEADS = 10
+_STRETCHES = 20
 
 
 @dataclass(frozen=True)
@@ -227,6 +228,11 @@ def _tied(inquiry: Inquiry, root: Hypothesis, estimand: Estimand, is_clear: bool
         may_object = column.origin == "given" or not is_clear
         if column.levels and may_object and own_share(term.regressors[:, 0], column.codes + 1) < _LEAST_OWN:
             return Objection(ground="tied", because_of=column.node)
+    if term.column.origin in ("signal", "factor", "ambient") and not term.column.levels and table.time is not None:
+        # No earlier time shows that it began with the loss, and whatever else was warming up would fit as well.
+        evidence = np.nan_to_num(changed[~np.isnan(inquiry.response.values)]) ** 2
+        if evidence[: len(evidence) // _STRETCHES].sum() > evidence.sum() / 2:
+            return Objection(ground="start_up")
     if table.is_running_total(term.column):
         by_machine = np.bincount(table.machines_of(term.column)[0], np.nan_to_num(changed))
         if by_machine.max() > (1 - _LEAST_OWN) * by_machine.sum():

@@ -220,7 +220,7 @@ def _effects(case: Case, finding: Finding) -> list[Block]:
 
 
 def _challenges(case: Case, finding: Finding) -> list[Block]:
-    passed = "chance" not in finding.doubts
+    passed = all(objection.ground != "chance" for objection in finding.objections)
     searched = f" for {whole(case.diagnosis.searched)} comparisons" if case.diagnosis.searched else " for the search"
     rows = [
         [
