@@ -79,8 +79,13 @@ def effect(
         proxies: Two signals that reflect a hidden cause.
     """
     treated, control, held_at, change = (None if v is None else str(v) for v in (treated, control, held_at, change))
-    options = locals() | {"gauge": mapping("gauge", gauge), "proxies": proxies or ()}
-    return ask(effects.effect_with(options), config, since, until, where)
+    noise, hidden = mapping("gauge", gauge), proxies or ()
+    contrast = of, on, by, through, method, among, treated, control, held_at
+
+    def question(s: Survey) -> Answer:
+        return effects.effect(s, *contrast, change=change, threshold=threshold, gauge=noise, to=to, proxies=hidden)
+
+    return ask(question, config, since, until, where)
 
 
 @flow(name="what-if", persist_result=False)

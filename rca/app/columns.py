@@ -4,47 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import polars as pl
 
 from rca.model.names import fold, is_listed
 from rca.model.plant import Outcome, Plant, Step
+from rca.questions.distributions import Shape, pooled
 from rca.segment.gaps import sample
-from rca.segment.series import text
 from rca.store import Store
-from rca.store.labels import is_naming
 
-BINS, MOST_LABELS = 24, 12
 RECENT = 7 * 86400  # seconds of readings that a histogram is drawn from
 _AT_ONCE = 50
-
-
-@dataclass(frozen=True)
-class Shape:
-    filled: float
-    distinct: int
-    labels: tuple[tuple[str, int], ...] = ()  # the commonest, where they are few or no numbers
-    bars: tuple[float, ...] = ()  # of a number's histogram, as shares of the highest
-    ends: tuple[float, float] | None = None
-
-    @classmethod
-    def of(cls, values: pl.Series) -> "Shape":
-        known = (values.fill_nan(None) if values.dtype.is_float() else values).drop_nulls()
-        filled, distinct = len(known) / max(len(values), 1), known.n_unique()
-        is_number = (
-            known.dtype.is_numeric() and distinct > 0 and not (is_naming(values.name) and (known % 1 == 0).all())
-        )
-        labels: tuple[tuple[str, int], ...] = ()
-        if distinct <= MOST_LABELS or not is_number:
-            counts = text(known).rename("label").value_counts().sort("count", "label", descending=[True, False])
-            labels = tuple(counts.head(MOST_LABELS).rows())
-        if not is_number:
-            return cls(filled, distinct, labels)
-        numbers = known.cast(pl.Float64).to_numpy()
-        low, high = float(numbers.min()), float(numbers.max())
-        places = (numbers / 2 - low / 2) / (high / 2 - low / 2 or 1) * BINS
-        heights = np.bincount(np.nan_to_num(places).astype(int).clip(0, BINS - 1), minlength=BINS)
-        return cls(filled, distinct, labels, tuple(heights / heights.max()), (low, high))
 
 
 @dataclass(frozen=True)
@@ -169,5 +138,4 @@ def _tags(plant: Plant, store: Store) -> Iterator[Column]:
                 else pl.Series(sample(log.value) if len(log.value) > 2000 else log.value)
                 for log in own
             ]
-            pooled = pl.concat([one.to_frame("value") for one in values], how="vertical_relaxed").to_series()
-            yield Column(name, "tag", Shape.of(pooled), step, tuple(groups[step, name]))
+            yield Column(name, "tag", Shape.of(pooled(values)), step, tuple(groups[step, name]))

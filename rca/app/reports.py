@@ -13,7 +13,7 @@ from rca.model.evidence import FindingEvidence
 from rca.model.memory import Memory, Tracked
 from rca.model.result import Finding
 from rca.model.run import RunResult
-from rca.report.page.case import Case
+from rca.report.page.case import Case, cases
 from rca.report.words import Words
 
 
@@ -28,11 +28,6 @@ def _read(file: Path, _stamp: Hashable) -> RunResult | None:
         return RunResult.model_validate_json(file.read_bytes())
     except (OSError, ValidationError):
         return None
-
-
-def cases(result: RunResult) -> list[Case]:
-    words = Words(result)
-    return [Case(words, diagnosis, evidence) for diagnosis, evidence in result.explained()]
 
 
 @dataclass(frozen=True)
@@ -70,7 +65,7 @@ class Reported:
 def reported(name: str, result: RunResult) -> list[Reported]:
     return [
         Reported(name, case, outcome, index)
-        for outcome, case in enumerate(cases(result))
+        for outcome, case in enumerate(cases(Words(result)))
         for index in range(len(case.diagnosis.findings))
     ]
 
@@ -79,9 +74,6 @@ def last_reported(entry: Entry, memory: Memory, tracked: Tracked) -> Reported | 
     for night in reversed(memory.nights):
         if any(one.id == tracked.id and one.index is not None for one in night.standings):
             result = result_of(entry.config.parent / "reports" / night.report)
-            return (
-                next((one for one in reported(night.report, result) if one.number == tracked.id), None)
-                if result
-                else None
-            )
+            found = reported(night.report, result) if result else []
+            return next((one for one in found if one.number == tracked.id), None)
     return None

@@ -61,7 +61,7 @@ def unit_starts(visit: Visit) -> tuple[Floats, Sequence[str]]:
 def timeline(visit: Visit, node: str | None, results: Results | None, label: str | None = None) -> Part | None:
     """A number is drawn above the outcome. A label splits the outcome, with `label` against all the others."""
     drawing = _Drawing(visit, node or "", label)
-    panels = [panel for panel in (drawing.readings() or drawing.units(),) if panel]
+    panels = [above] if (above := drawing.readings() or drawing.units()) else []
     if results:
         panels.append(drawing.outcome(results, "y2" if panels else "y"))
     if not panels:
@@ -152,10 +152,8 @@ def _marks(visit: Visit, node: str | None, results: Results | None, start: float
     step = words.typed(node or "").step
     marks = [
         (finding.onset.timestamp(), "onset", words.claim(finding), svg.RED)
-        for one in browser.survey.analysis.explained
-        if results is None or one.diagnosis.name == results.response.name
-        for finding in one.diagnosis.findings
-        if finding.onset and finding.verdict == "cause"
+        for finding in browser.survey.causes(results.response.name if results else None)
+        if finding.onset
     ]
     events = visit.read("events", Store(visit.plant.store).events).drop_nulls("time")
     events = events.filter(pl.col("time").dt.epoch("ms").is_between(1000 * start, 1000 * end))

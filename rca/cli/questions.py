@@ -88,10 +88,15 @@ def effect(
     json: Json = False,
 ) -> None:
     """Estimate what a signal, factor or machine does to an outcome."""
-    from rca.questions.effect import effect_with
+    from rca.questions.effect import effect
 
-    options = locals() | {"gauge": pairs("--gauge", gauge or (), "pressure=0.05"), "proxies": proxy or ()}
-    ask(effect_with(options), config, since, until, where, json)
+    noise = pairs("--gauge", gauge or (), "pressure=0.05")
+    contrast = of, on, by, through, method, among, treated, control, held_at
+
+    def question(survey: "Survey") -> "Answer":
+        return effect(survey, *contrast, change=change, threshold=threshold, gauge=noise, to=to, proxies=proxy or ())
+
+    ask(question, config, since, until, where, json)
 
 
 @commands.command("what-if")

@@ -96,20 +96,20 @@ def factorial(
         raise DataError(
             f"{len(values)} runs with '{result.heading}' leave nothing to judge the noise by. Complete the sheet."
         )
-    fit = OLS(values, x).fit()
+    model = OLS(values, x)
     # A few centre runs may agree by luck, but defects scatter at least as counts do.
     rate = values.mean() * (1 - values.mean() if result.kind == "binary" else 1)
     least = 0 if result.kind == "measure" else rate * np.mean(1 / units)
-    if (scale := max(fit.scale, least)) <= 1e-20 * np.mean(values**2):
+    if (scale := max(model.fit().scale, least)) <= 1e-20 * np.mean(values**2):
         raise DataError(
             f"'{result.heading}' shows no scatter at all, so nothing can be tested. Measure it more finely."
         )
-    errors = np.sqrt(scale * fit.normalized_cov_params.diagonal())[1:]
-    p_values = multipletests(2 * stdtr(fit.df_resid, -np.abs(fit.params[1:]) / errors), method="holm")[1]
+    fit = model.fit(cov_type="fixed scale", cov_kwds={"scale": scale}, use_t=True)
+    p_values = multipletests(fit.pvalues[1:], method="holm")[1]
     effects, clear = [], {}
-    for term, value, error, p_value in zip(kept, fit.params[1:], errors, p_values, strict=True):
-        margin, is_bend = error * stdtrit(fit.df_resid, 0.975), len(set(term)) < len(term) or not term
-        effect = Interval(estimate=value, low=value - margin, high=value + margin) * (1 if is_bend else 2)
+    for term, value, (low, high), p_value in zip(kept, fit.params[1:], fit.conf_int()[1:], p_values, strict=True):
+        is_bend = len(set(term)) < len(term) or not term
+        effect = Interval(estimate=value, low=low, high=high) * (1 if is_bend else 2)
         effects.append(
             TermEffect(outcome=result.outcome, settings=term, aliases=tuple(kept[term]), effect=effect, p_value=p_value)
         )

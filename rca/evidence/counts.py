@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from rca.evidence.outcome import Results
+from rca.evidence.outcome import Results, commonest
 from rca.evidence.scene import Scene, members
 from rca.model.arrays import Floats, Mask
 from rca.model.evidence import Breakdown, Count, Group, Impact, Mix, Stratum
@@ -51,8 +51,7 @@ def labels(table: UnitTable, results: Results) -> dict[str, tuple[Group, ...]]:
 
 def impact(table: UnitTable, scene: Scene, results: Results, harm: Floats | None) -> Impact | None:
     """A finding's loss is a mean over the whole window. `harm`, each unit's share, says how much the affected bore."""
-    weights, loss = results.response.weights, scene.finding.avoidable
-    counted = np.where(results.tested & table.in_window, 1.0 if weights is None else weights, 0.0)
+    counted, loss = results.weights(table.in_window), scene.finding.avoidable
     hit, normal = scene.hit & (counted > 0), scene.normal(results.tested)
     if loss is None or not hit.any():
         return None
@@ -82,9 +81,8 @@ def breakdown(column: Column, here: Mask, others: Mask, results: Results) -> Bre
     codes, harm = column.codes, results.harm
     here, others = here & results.tested, others & results.tested
     overall, _ = _difference(harm[here], harm[others])
-    sizes = np.bincount(codes[(here | others) & (codes >= 0)], minlength=len(column.levels))
     strata = []
-    for code in sorted(np.argsort(-sizes, kind="stable")[: min(MOST_LEVELS, np.count_nonzero(sizes))]):
+    for code in commonest(codes[here | others], MOST_LEVELS):
         ours, theirs = here & (codes == code), others & (codes == code)
         rise, error = _difference(harm[ours], harm[theirs])
         # "Is not" needs evidence too: the interval must rule out half of the overall rise.

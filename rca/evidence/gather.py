@@ -151,9 +151,7 @@ class _Run:
             more["siblings"] = counts.siblings(where, results)
             more["breakdowns"] = counts.breakdowns(table, where, results)
             more["cycle"] = cycles.of_finding(table, where, results)
-            # Nobody sets one part of a curve, and two numbers together need a designed experiment.
-            is_plain = not (finding.part or where.band or needs_two(table, finding))
-            if is_plain and not self.analysis.panel and finding.loss_unit != "variance":
+            if not (where.band or self.analysis.panel):
                 measured = {name for name, node in self.scope.nodes.items() if node.settable is False}
                 more["trial"] = trial(table, where, results, measured)
             if signal is not None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from typing import get_args
 
 from rca.model.evidence import Branch, Mark, Twig
 from rca.model.kinds import KINDS, Origin
@@ -38,7 +39,7 @@ def ishikawa(plant: Plant, table: UnitTable, diagnosis: Diagnosis) -> tuple[Bran
         origin: Origin = "signal" if step and step.signals and candidate.factor not in step.factors else "factor"
         origin = "ambient" if candidate.step is None and candidate.factor in plant.ambient else origin
         origin = table.column(candidate.node).origin if candidate.node in table.nodes else origin
-        marked.append((mark, Candidate(**{name: getattr(candidate, name) for name in Candidate.model_fields}), origin))
+        marked.append((mark, candidate.candidate, origin))
 
     for finding in diagnosis.findings:
         add(finding.verdict, finding)
@@ -65,7 +66,7 @@ def _home(candidate: Candidate, origin: Origin) -> str:
 def _branch(name: str, items: list[tuple[Mark, Candidate, Origin]]) -> Branch:
     """Names what there is room for, and counts the rest by kind."""
     twigs: list[Twig] = []
-    for mark in ("cause", "suspect", "cleared", "undecided", "never varied", "not measured"):
+    for mark in get_args(Mark):
         members = list(dict.fromkeys((candidate, origin) for its, candidate, origin in items if its == mark))
         named = len(members) if len(members) <= MOST_NAMED else MOST_NAMED * (mark in ("cause", "suspect"))
         twigs += [Twig(mark=mark, candidate=candidate) for candidate, _ in members[:named]]

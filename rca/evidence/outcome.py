@@ -10,6 +10,12 @@ from rca.model.evidence import Group, Tally
 from rca.model.table import Response
 
 
+def commonest(codes: Ints, most: int | None) -> Ints:
+    """The `most` codes that occur most often, in their own order. -1 is no code."""
+    sizes = np.bincount(codes[codes >= 0])
+    return np.sort(np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)][:most])
+
+
 @dataclass(frozen=True)
 class Results:
     """`values` is what the charts show. `defects` is None for a measurement without limits."""
@@ -44,6 +50,10 @@ class Results:
         counted = np.zeros(len(self.values), bool) if self.defects is None else self.defects > 0
         return counted if self.response.logged_bad is None else counted | self.response.logged_bad
 
+    def weights(self, rows: Mask) -> Floats:
+        """How many units each of these stands for: none if it was not tested."""
+        return np.where(self.tested & rows, 1.0 if self.response.weights is None else self.response.weights, 0.0)
+
     def tally(self, rows: Mask) -> Tally:
         return self.tallies(np.where(rows, 0, -1), 1)[0]
 
@@ -64,8 +74,7 @@ class Results:
     def groups(self, codes: Ints, names: Sequence[str | None], rows: Mask, most: int | None = None) -> list[Group]:
         """Those with a tested unit, in the order of `names`; with `most`, only so many of the largest."""
         codes = np.where(rows & self.tested, codes, -1)
-        sizes = np.bincount(codes[codes >= 0], minlength=len(names))
-        kept = np.sort(np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)][:most])
+        kept = commonest(codes, most)
         places = np.full(len(names) + 1, -1)
         places[kept] = np.arange(len(kept))
         tallies = zip(kept.tolist(), self.tallies(places[codes], len(kept)), strict=True)

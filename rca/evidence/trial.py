@@ -30,11 +30,11 @@ MOST_TWINS = 5
 def trial(table: UnitTable, scene: Scene, results: Results, measured: Collection[str] = ()) -> Trial | None:
     """The `measured` nodes cannot be set, so no trial varies or holds them."""
     finding, harm = scene.finding, results.harm
-    if finding.node in measured:
+    # Nobody sets one part of a curve, and two numbers together need a designed experiment.
+    if finding.node in measured or finding.part or scene.is_pair or finding.loss_unit == "variance":
         return None
     hit, rest = scene.hit & results.tested, scene.peers & ~scene.hit & results.tested
-    weights = results.response.weights
-    stands_for = np.where(results.tested & table.in_window, 1.0 if weights is None else weights, 0.0)
+    stands_for = results.weights(table.in_window)
     counted = float(stands_for[hit].sum())
     if finding.avoidable is None or finding.avoidable.estimate <= 0 or min(counted, int(rest.sum())) < 2:
         return None
@@ -118,7 +118,7 @@ def _usual_size(batch: Ints) -> float:
 
 
 def _setting(table: UnitTable, candidate: Candidate, scene: Scene) -> Setting:
-    named = Candidate(step=candidate.step, machine=candidate.machine, factor=candidate.factor, level=candidate.level)
+    named = candidate.candidate
     column = scene.signal if candidate is scene.finding else column_of(table, candidate)
     if column is None or column.levels:
         codes, names = grouping(table, candidate)

@@ -12,8 +12,8 @@ from rca.model.history import Stale
 from rca.model.plant import Plant
 from rca.model.source import Source
 from rca.model.table import UnitTable
+from rca.report.names import listed
 from rca.report.numbers import duration
-from rca.report.words import listed
 from rca.segment.unread import last_unread
 from rca.store import Store
 from rca.store.runs_clock import TIMES, newest_before

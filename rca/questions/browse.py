@@ -19,7 +19,7 @@ from rca.model.result import Candidate, Cleared, Finding
 from rca.model.table import Column
 from rca.questions.survey import Survey
 from rca.report.names import joined, sentence
-from rca.report.page.case import Case
+from rca.report.page.case import Case, cases
 from rca.report.page.lookup import verdicts
 from rca.report.words import Words
 from rca.segment.series import text as as_text
@@ -27,16 +27,7 @@ from rca.segment.tags import ambient_tags, step_machines
 from rca.store import Store
 
 _MOST_LEVELS = 100  # of one label, in a list to choose from
-MARKS = (
-    "cause",
-    "suspect",
-    "undecided",
-    "cleared",
-    "not named",
-    "given",
-    "left out",
-    "outcome",
-)  # by weight
+_BY_WEIGHT = ("cause", "suspect", "undecided", "cleared", "not named", "given", "left out", "outcome")
 
 
 @dataclass(frozen=True)
@@ -69,7 +60,7 @@ class Browser:
 
     def results(self, name: str | None = None) -> Results | None:
         """Of that outcome, or else of the first that has a cause. A historian alone may have none."""
-        responses = {response.name: response for response in self.survey.table.responses}
+        responses = self.survey.responses
         if name and name not in responses:
             raise ConfigError(f"There is no outcome '{name}'. {did_you_mean(name, responses)}")
         blamed = (one.outcome for one in self.verdicts if one.mark == "cause" and one.outcome in responses)
@@ -77,11 +68,11 @@ class Browser:
         return None if name is None else Results.of(responses[name])
 
     def case(self, name: str | None) -> Case:
-        return next(Case(self.words, *own) for own in self.words.result.explained() if own[0].name == name)
+        return next(case for case in cases(self.words) if case.diagnosis.name == name)
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        found = [one for each in self.survey.analysis.explained for one in self._judged(self.case(each.diagnosis.name))]
+        found = [one for case in cases(self.words) for one in self._judged(case)]
         judged = {one.candidate.node for one in found}
         for column in (column for column in self.survey.columns.values() if column.node not in judged):
             found.append(Verdict(column.candidate(), "not named", "The analysis reached no verdict on it."))
@@ -91,7 +82,7 @@ class Browser:
         for name in self.survey.outcomes:
             answer = " ".join(self.words.answer(self.case(name).diagnosis))
             found.append(Verdict(Candidate(step=None, factor=name), "outcome", answer, name))
-        return sorted(found, key=lambda one: (MARKS.index(one.mark), one.rank))
+        return sorted(found, key=lambda one: (_BY_WEIGHT.index(one.mark), one.rank))
 
     def _judged(self, case: Case) -> Iterator[Verdict]:
         for place, (who, mark, reason) in enumerate(verdicts(case)):
@@ -134,12 +125,8 @@ class Browser:
 
         def of(node: str, column: Column) -> list[str] | str:
             known = column.data[np.isfinite(column.data)]
-            ends = (
-                (self.words.quantity(node, float(end)) for end in np.quantile(known, [0.01, 0.99]))
-                if len(known)
-                else ()
-            )
-            return list(column.levels[:_MOST_LEVELS]) or " to ".join(ends)
+            ends = np.quantile(known, [0.01, 0.99]).tolist() if len(known) else ()
+            return list(column.levels[:_MOST_LEVELS]) or " to ".join(self.words.quantity(node, end) for end in ends)
 
         return {node: of(node, column) for node, column in self.survey.columns.items()}
 

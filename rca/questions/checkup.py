@@ -17,7 +17,7 @@ from rca.model.plant import Plant
 from rca.model.request import Request
 from rca.model.run import CAUTION
 from rca.model.series import Machine, Readings
-from rca.questions.distributions import logged_columns, sketch
+from rca.questions.distributions import logged_columns, pooled, sketch
 from rca.report.cautions import of_loads
 from rca.report.numbers import counted
 from rca.segment.frame import frame
@@ -50,10 +50,8 @@ def checkup(plant: Plant, store: Store) -> Checkup:
         found.warnings.append(f"{source}: {counted(rows, 'row')} refused: {reason}. Line {line}: {text[:120]}")
     found.warnings += _files(plant, store, since)
     outcomes = [name for outcome in plant.outcomes for name in outcome.any_of or (outcome.name,)]
-    route, units = (
-        store.route(since),
-        store.units(since, columns=[c for c in store.columns("units") if is_listed(c, outcomes)]),
-    )
+    route = store.route(since)
+    units = store.units(since, columns=[name for name in store.columns("units") if is_listed(name, outcomes)])
     if plant.kind == "traced":
         found.warnings += [*_route(plant, route), *_units(route, units, store.genealogy())]
     named = [*outcomes, *plant.given, *(name for s in plant.steps for name in (*s.factors, s.machine) if name)]
@@ -211,8 +209,7 @@ def _signals(plant: Plant, store: Store, route: pl.DataFrame, since: float | Non
         shares = {tag: float(np.mean(~np.isnan(samples[tag]))) for tag in own}
         worst, mean = min(shares, key=shares.__getitem__), sum(shares.values()) / len(shares)
         lowest = f"{shares[worst]:.0%} in {worst}" if shares[worst] < mean - 0.02 else ""
-        pooled = pl.concat([values.to_frame() for values in own.values()], how="vertical_relaxed").to_series()
-        found.signals.append((node, str(len(own)), f"{mean:.0%}", lowest, *sketch(pooled)))
+        found.signals.append((node, str(len(own)), f"{mean:.0%}", lowest, *sketch(pooled(own.values()))))
         if 0 < shares[worst] < 0.5 and worst not in results:
             found.warnings.append(f"{worst} has a value for only {shares[worst]:.0%} of the time.")
     found.warnings += _copies(samples)

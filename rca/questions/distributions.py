@@ -1,6 +1,8 @@
-"""A column at a glance, in one line: its range and a small histogram, or its commonest labels."""
+"""A column at a glance: its range and a small histogram, or its commonest labels."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -12,27 +14,54 @@ from rca.segment.series import text
 from rca.store import Store
 from rca.store.labels import is_naming
 
-_BARS, _BINS = "▁▂▃▄▅▆▇█", 16
-_LABELS = 4
+MOST_LABELS = 12
+_BARS, _BARS_IN_LINE, _LABELS_IN_LINE = "▁▂▃▄▅▆▇█", 16, 4
+
+
+@dataclass(frozen=True)
+class Shape:
+    filled: float
+    distinct: int
+    labels: tuple[tuple[str, int], ...] = ()  # the commonest, where they are few or no numbers
+    bars: tuple[float, ...] = ()  # of a number's histogram, as shares of the highest
+    ends: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, values: pl.Series, bins: int = 24) -> "Shape":
+        known = (values.fill_nan(None) if values.dtype.is_float() else values).drop_nulls()
+        filled, distinct = len(known) / max(len(values), 1), known.n_unique()
+        is_number = distinct and known.dtype.is_numeric() and not (is_naming(values.name) and (known % 1 == 0).all())
+        labels: tuple[tuple[str, int], ...] = ()
+        if distinct <= MOST_LABELS or not is_number:
+            counts = text(known).rename("label").value_counts().sort("count", "label", descending=[True, False])
+            labels = tuple(counts.head(MOST_LABELS).rows())
+        if not is_number:
+            return cls(filled, distinct, labels)
+        numbers = known.cast(pl.Float64).to_numpy()
+        low, high = float(numbers.min()), float(numbers.max())
+        places = (numbers / 2 - low / 2) / (high / 2 - low / 2 or 1) * bins
+        heights = np.bincount(np.nan_to_num(places).astype(int).clip(0, bins - 1), minlength=bins)
+        return cls(filled, distinct, labels, tuple(heights / heights.max()), (low, high))
 
 
 def sketch(values: pl.Series) -> tuple[str, str]:
-    """The range, or the number of labels; and the shape."""
-    values = (values.fill_nan(None) if values.dtype.is_float() else values).drop_nulls()
-    if values.is_empty():
+    """For one line of text: the range, or the number of labels; and the shape."""
+    shape = Shape.of(values, _BARS_IN_LINE)
+    if not shape.distinct:
         return "empty", ""
-    distinct = values.n_unique()
-    if values.dtype.is_numeric() and distinct > _LABELS and not (is_naming(values.name) and (values % 1 == 0).all()):
-        numbers = values.to_numpy()
-        low, high = numbers.min(), numbers.max()
-        counts = np.bincount(((numbers / 2 - low / 2) / (high / 2 - low / 2) * _BINS).astype(int).clip(0, _BINS - 1))
+    if shape.ends and shape.distinct > _LABELS_IN_LINE:
         # Only an empty bin is blank, so that one stray value shows.
-        bars = (_BARS[-(-len(_BARS) * count // counts.max()) - 1] if count else " " for count in counts)
-        return f"{low:.6g} to {high:.6g}", "".join(bars)
-    counts_of = text(values).rename("label").value_counts().sort("count", "label", descending=[True, False])
-    shares = (f"{label[:20]} {_share(count / len(values))}" for label, count in counts_of.head(_LABELS).iter_rows())
+        bars = (_BARS[math.ceil(len(_BARS) * bar) - 1] if bar else " " for bar in shape.bars)
+        return "{:.6g} to {:.6g}".format(*shape.ends), "".join(bars)
+    known = round(shape.filled * len(values))
+    shares = (f"{label[:20]} {_share(count / known)}" for label, count in shape.labels[:_LABELS_IN_LINE])
     noun = "value" if values.dtype.is_numeric() else "label"
-    return counted(distinct, noun), ", ".join(shares) + ", ..." * (distinct > _LABELS)
+    return counted(shape.distinct, noun), ", ".join(shares) + ", ..." * (shape.distinct > _LABELS_IN_LINE)
+
+
+def pooled(tags: Iterable[pl.Series]) -> pl.Series:
+    """The values of several tags, which may differ in type, as one column."""
+    return pl.concat([values.to_frame("value") for values in tags], how="vertical_relaxed").to_series()
 
 
 def _share(share: float) -> str:

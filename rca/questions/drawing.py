@@ -49,8 +49,7 @@ def as_svg(survey: Survey, answer: GraphAnswer, href: Callable[[str], str] | Non
             shape = svg.box(x, y - _HEIGHT / 2, _WIDTH, _HEIGHT, fill, svg.RULE, 5)
             shape += svg.label(x + _WIDTH / 2, y, name, "middle", room=_WIDTH - 8)
             boxes.append(svg.element("a", shape, href=href(node)) if href else shape)
-    found = (f for one in survey.analysis.explained for f in one.diagnosis.findings if f.verdict == "cause")
-    styles = {(finding.path[-2], finding.path[-1]): 0 for finding in found if len(finding.path) > 1}
+    styles = {(cause.path[-2], cause.path[-1]): 0 for cause in survey.causes() if len(cause.path) > 1}
     styles |= {(edge.cause, edge.effect): int(edge.method == "declared") for edge in answer.edges}
     styles |= {(edge.cause, edge.effect): 2 for edge in answer.undecided}
     styles |= {(claim.cause, claim.effect): 3 for claim in answer.claims if claim.holds is False}

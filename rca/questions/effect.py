@@ -1,12 +1,9 @@
 """What does one thing do to another, and what if it were set?"""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
-from inspect import signature
 from itertools import permutations
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -153,14 +150,7 @@ def _named(survey: Survey, node: str, outcome: str) -> Finding | None:
     """Of a number. The levels of a label are judged one by one, so another level's guilt is no contradiction."""
     if outcome not in survey.outcomes or node not in survey.columns or survey.columns[node].levels:
         return None
-    diagnoses = (one.diagnosis for one in survey.analysis.explained)
-    findings = (finding for one in diagnoses if one.name == outcome for finding in one.findings)
-    return next((finding for finding in findings if finding.verdict == "cause" and finding.node == node), None)
-
-
-def effect_with(options: Mapping[str, Any]) -> Callable[[Survey], EffectAnswer]:
-    """Takes each of `effect`'s arguments from a command's or a flow's, which have the same names."""
-    return partial(effect, **{name: options[name] for name in signature(effect).parameters if name != "survey"})
+    return next((finding for finding in survey.causes(outcome) if finding.node == node), None)
 
 
 def what_if(survey: Survey, settings: Mapping[str, str | float], on: str | None = None) -> WhatIfAnswer:

@@ -10,7 +10,7 @@ from rca.model.trial import Experiment, Experiments
 from rca.questions.layout import notes_of, table
 from rca.report.draw.svg import printable
 from rca.report.names import joined, listed
-from rca.report.numbers import counted, number, percent
+from rca.report.numbers import change, counted, number, percent
 
 Answer = CapabilityAnswer | CompareAnswer | OptimizeAnswer | Experiment | Experiments
 CAPABLE = 1.33  # the customary least Ppk: four sigma to the nearer limit
@@ -82,11 +82,6 @@ def _level(value: float, is_rate: bool) -> str:
     return percent(round(value, 6)) if is_rate else number(value, 4)
 
 
-def _change(change: Interval, is_rate: bool) -> str:
-    estimate, low, high = (number(value, signed=True) for _, value in change * (100 if is_rate else 1))
-    return f"{estimate}{' points' * is_rate} ({low} to {high})"
-
-
 def _named(one: Candidate) -> str:
     if one.factor == "machine":
         return f"the use of {one.machine}"
@@ -105,9 +100,9 @@ def _compare(answer: CompareAnswer) -> Iterator[str]:
         if (part := one.accounts_for) is None:
             return joined("Effect unknown.", one.reason) if one.reason else ""
         if part.low <= 0 <= part.high:
-            return f"no clear effect on {answer.on}: {_change(part, is_rate)}"
+            return f"no clear effect on {answer.on}: {change(part, is_rate)}"
         share = "" if one.share is None else f", {one.share:.0%} of its difference".replace("-", "−")
-        return f"moves {answer.on} by {_change(part, is_rate)}{share}"
+        return f"moves {answer.on} by {change(part, is_rate)}{share}"
 
     if roots:
         first, others = roots[0], len(roots) - 1
@@ -123,7 +118,7 @@ def _compare(answer: CompareAnswer) -> Iterator[str]:
     rows = []
     for gap in answer.outcomes:
         levels = " → ".join(_level(value, gap.is_rate) for value in (gap.a, gap.b))
-        rows.append([gap.name, levels, _change(gap.change, gap.is_rate)])
+        rows.append([gap.name, levels, change(gap.change, gap.is_rate)])
         rows += [["  its scatter", " → ".join(map(number, gap.scatter)), "more than chance"]] if gap.scatter else []
     yield from table("Outcomes, with 95% intervals", rows)
     yield from table(
@@ -234,7 +229,7 @@ def _read(trial: Experiment) -> Iterator[str]:
         yield f"{_subject(trial).replace('the use', 'The use', 1)} is {verdict} by trial {trial.number}."
         yield (
             f"Over {reading.runs} runs, the harm of the faulty state to {outcome} was "
-            f"{_change(reading.harm, outcome in rates)}, where the finding said {said}. "
+            f"{change(reading.harm, outcome in rates)}, where the finding said {said}. "
             f"One-sided p = {number(reading.p_value, 2)}."
         )
     else:
@@ -244,7 +239,7 @@ def _read(trial: Experiment) -> Iterator[str]:
         rows = [
             [
                 _term(one.settings),
-                _change(one.effect, one.outcome in rates),
+                change(one.effect, one.outcome in rates),
                 "clear" * (one.p_value < LEVEL),
                 f"or {listed(list(map(_term, one.aliases)), 4, 'or')}" * bool(one.aliases),
             ]

@@ -1,6 +1,7 @@
 """Plain descriptions of the units, as they are: no adjustment, and no claim of a cause."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from rca.evidence.control import axis, periods, points_for
 from rca.evidence.curves import interval
-from rca.evidence.outcome import Results
+from rca.evidence.outcome import Results, commonest
 from rca.model.arrays import Floats, Ints, Mask
 from rca.model.graph import TIME
 from rca.model.result import CyclePart, Interval
@@ -37,7 +38,7 @@ class Values:
         if name == TIME:
             return cls(TIME, axis(survey.table))
         node = survey.node(name)
-        if response := next((r for r in survey.table.responses if r.name == node), None):
+        if response := survey.responses.get(node):
             return cls(node, response.values.astype(np.float64), results=Results.of(response))
         column = survey.table.column(node, summary, part=blamed_part(survey, node) if summary == "part" else None)
         return cls(node, column.values.astype(np.float64), column.levels)
@@ -53,15 +54,14 @@ class Values:
     def groups(self, rows: Mask, most: int = MOST_GROUPS) -> dict[str, Mask]:
         """The rows of its commonest labels, in their own order, and then all the others together."""
         codes = np.where(rows & ~np.isnan(self.values), np.nan_to_num(self.values), -1).astype(int)
-        sizes = np.bincount(codes[codes >= 0], minlength=len(self.levels))
-        kept = np.sort(np.argsort(-sizes, kind="stable")[: min(most, np.count_nonzero(sizes))])
+        kept = commonest(codes, most)
         groups = {self.levels[code]: codes == code for code in kept}
         others = (codes >= 0) & ~np.isin(codes, kept)
         return groups | ({"all others": others} if others.any() else {})
 
 
 def blamed_part(survey: Survey, node: str) -> CyclePart | None:
-    findings = (finding for one in survey.analysis.explained for finding in one.diagnosis.findings)
+    findings = chain(*survey.findings.values())
     return next((finding.part for finding in findings if finding.node == node and finding.part), None)
 
 

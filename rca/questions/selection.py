@@ -30,8 +30,8 @@ def selections(survey: Survey, a: str | Collection[str], b: str | Collection[str
     first, second = (None if isinstance(own, str) and own == REST else _selected(survey, own) for own in (a, b))
     if (other := first or second) is None:
         raise ConfigError(f"Only one of the two groups can be the rest. {_FORMS}")
-    tested = [~np.isnan(response.values) for response in survey.table.responses if response.name == other.node]
-    rest = Selection(~other.rows & (tested[0] if tested else True), "the rest")
+    response = survey.responses.get(other.node or "")
+    rest = Selection(~other.rows & (~np.isnan(response.values) if response else True), "the rest")
     first, second = first or rest, second or rest
     for own in (first, second):
         if not own.rows.any():
@@ -82,7 +82,7 @@ def _by_serial(survey: Survey, serials: Collection[str], name: str) -> Selection
 
 
 def _by_value(survey: Survey, name: str, value: str) -> Selection:
-    table, text = survey.table, f"{name}={value}"
+    text = f"{name}={value}"
     machines = [f"{step.name}.machine" for step in survey.plant.steps if fold(step.machine or "") == fold(name)]
     try:
         node = survey.node(machines[0] if len(machines) == 1 else name)
@@ -95,7 +95,7 @@ def _by_value(survey: Survey, name: str, value: str) -> Selection:
         if not (codes := [code for code, level in enumerate(column.levels) if fold(level) == fold(value)]):
             raise DataError(f"No unit has {name} = '{value}'. {did_you_mean(value, column.levels)}")
         return Selection(np.isin(column.codes, codes), text, node)
-    response = next((response for response in table.responses if response.name == node), None)
+    response = survey.responses.get(node)
     if response and response.kind == "binary" and survey.plant.kind != "continuous":
         return _by_export(survey, name, value, node)
     values = response.values if response else survey.columns[node].values

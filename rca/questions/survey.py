@@ -11,7 +11,8 @@ from rca.model.errors import ConfigError, did_you_mean
 from rca.model.graph import CausalGraph
 from rca.model.plant import Plant
 from rca.model.request import Request
-from rca.model.table import Column, UnitTable
+from rca.model.result import Finding
+from rca.model.table import Column, Response, UnitTable
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,23 @@ class Survey:
     def columns(self) -> dict[str, Column]:
         return {node: self.table.column(node) for node in self.table.nodes}
 
+    @cached_property
+    def responses(self) -> dict[str, Response]:
+        return {response.name: response for response in self.table.responses}
+
     @property
     def outcomes(self) -> list[str]:
-        return [response.name for response in self.table.responses]
+        return list(self.responses)
+
+    @cached_property
+    def findings(self) -> dict[str | None, tuple[Finding, ...]]:
+        """By outcome, in order of rank."""
+        return {one.diagnosis.name: one.diagnosis.findings for one in self.analysis.explained}
+
+    def causes(self, outcome: str | None = None) -> list[Finding]:
+        """Of that outcome, or else of all."""
+        own = (findings for name, findings in self.findings.items() if outcome in (None, name))
+        return [finding for findings in own for finding in findings if finding.verdict == "cause"]
 
     def node(self, name: str) -> str:
         """The node that a user means: its full name, or a signal's or factor's name that only one step has."""

@@ -11,7 +11,7 @@ from rca.effects import experiment as experiments
 from rca.evidence import trial as sizing
 from rca.evidence.outcome import Results
 from rca.evidence.scales import settable
-from rca.evidence.scene import needs_two, scene
+from rca.evidence.scene import scene
 from rca.evidence.tried import recorded
 from rca.model.arrays import Floats
 from rca.model.errors import ConfigError, DataError, NotIdentified
@@ -39,11 +39,10 @@ def plan(survey: Survey, finding: int = 1, on: str | None = None, out: Path | No
     table, findings = survey.table, explained[name].diagnosis.findings
     if not 1 <= finding <= len(findings):
         raise ConfigError(f"--finding is a rank from 1 to {len(findings)}, as `rca analyze` lists them, not {finding}.")
-    found, response = findings[finding - 1], next(own for own in table.responses if own.name == name)
+    found, response = findings[finding - 1], survey.responses[name]
     measured = {node for node, column in survey.columns.items() if settable(survey.plant, column) is False}
-    is_plain = not (found.part or needs_two(table, found) or survey.analysis.panel or found.loss_unit == "variance")
     where = scene(table, found, explained[name].exposed[finding - 1])
-    trial = sizing.trial(table, where, Results.of(response), measured) if is_plain else None
+    trial = sizing.trial(table, where, Results.of(response), measured) if not survey.analysis.panel else None
     if trial is None or trial.setting.faulty is None or trial.setting.safe is None or trial.pairs > _MOST_PAIRS:
         raise NotIdentified(
             f"Finding {finding}, {found.node}, has no faulty and safe state that people can set, or too small an "

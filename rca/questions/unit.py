@@ -51,9 +51,7 @@ def explain(survey: Survey, unit: str) -> UnitAnswer:
             route.append(
                 Visit(step=step, machine=stays.machines[stays.machine[row]], start=start, end=end, readings=readings)
             )
-    fates = (
-        _fate(response, explained[response.name], row) for response in table.responses if response.name in explained
-    )
+    fates = (_fate(response, explained[name], row) for name, response in survey.responses.items() if name in explained)
     return UnitAnswer(
         unit=unit,
         route=tuple(visit for visit in route if visit.step or visit.readings),
@@ -68,9 +66,7 @@ def _curves(survey: Survey, row: int, untouched: Mask) -> Iterator[CycleChart | 
     results = [Results.of(response) for response in table.responses]
     judged = [one for one in results if one.defects is not None] or results[:1]
     good = np.all([untouched, *(cycles.good(one) | ~one.tested for one in judged)], axis=0)
-    parts = {
-        f.node: f.part for one in survey.analysis.explained for f in one.diagnosis.findings if f.verdict == "cause"
-    }
+    parts = {cause.node: cause.part for cause in survey.causes()}
     for node in (node for node in table.nodes if node in table.cycles):
         if not np.isnan(table.cycles[node].values[row]).all():
             machine = table.machines_of(table.column(node))[0]

@@ -18,10 +18,8 @@ def cautions(result: RunResult) -> list[str]:
     request = result.request
     since = (request.normal_since or result.scope.baseline_first or request.since) if request.since else None
     guesses = [Names(result).noted(note.removeprefix(CAUTION)) for note in result.notes if note.startswith(CAUTION)]
-    unread = counted(sum(load.refused for load in result.loads), "row")
-    refused = (
-        [f"{unread} could not be read. `rca check` says why."] if any(load.refused for load in result.loads) else []
-    )
+    unread = sum(load.refused for load in result.loads)
+    refused = [f"{counted(unread, 'row')} could not be read. `rca check` says why."] if unread else []
     return [*guesses, *condensed(of_loads(result.loads, since)), *refused]
 
 

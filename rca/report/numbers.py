@@ -2,6 +2,8 @@
 
 import math
 
+from rca.model.result import Interval
+
 
 def number(value: float | None, digits: int = 3, signed: bool = False) -> str:
     """Rounded to `digits` significant figures, but never coarser than a whole number."""
@@ -40,3 +42,9 @@ def duration(seconds: float) -> str:
 
 def counted(count: float, noun: str) -> str:
     return f"{whole(count)} {noun}{'s' * (round(count) != 1)}"
+
+
+def change(by: Interval, is_rate: bool, digits: int = 3) -> str:
+    """With its sign and its interval. That of a rate is in percentage points."""
+    estimate, low, high = (number(value, digits, signed=True) for _, value in by * (100 if is_rate else 1))
+    return f"{estimate}{' points' * is_rate} ({low} to {high})"

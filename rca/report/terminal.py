@@ -8,8 +8,8 @@ from rich.text import Text
 from rca.model.run import CAUTION, RunResult
 from rca.report.cautions import cautions
 from rca.report.draw.svg import printable
-from rca.report.names import joined
-from rca.report.words import Words, causes, listed, unstable
+from rca.report.names import joined, listed
+from rca.report.words import Words, causes, unstable
 
 
 def show(result: RunResult, out: Path) -> None:
@@ -31,12 +31,11 @@ def show(result: RunResult, out: Path) -> None:
             say(size)
             if warning := unstable(evidence):
                 say(warning, "yellow")
-            tied = words.looks_tied(diagnosis)
-            if pairs := [f"{words.subject(one)} from {words.node(one.because_of or '')}" for one in tied]:
-                say(f"Cannot be told apart: {listed(pairs, 4)}.", "yellow")
+            if tied := words.tied(diagnosis):
+                say(f"Cannot be told apart: {tied}.", "yellow")
         for rank, finding in enumerate(found, 1):
             say(f"{rank}. {words.title_of(diagnosis, finding)}: {words.claim_once(finding)}.", "bold")
-            failed = words.failures(finding) and f"It failed a check. {words.failures(finding)}"
+            failed = words.failed_check(finding)
             trial = words.tried(words.evidence(diagnosis, finding)[1].tried)
             for text in filter(None, [words.size(diagnosis, finding), words.twins(finding), failed, trial]):
                 say(f"   {text}")
@@ -44,8 +43,8 @@ def show(result: RunResult, out: Path) -> None:
                 say(f"   Finding {standing}")
         if found and words.confined:
             say(words.confined, "yellow")
-        if suspects := [words.suspect(f) for f in diagnosis.findings if f.verdict == "suspect"]:
-            say(f"Not proven: {listed(suspects, 4)}.", "dim")
+        if suspects := words.suspects(diagnosis):
+            say(f"Not proven: {suspects}.", "dim")
         if leads := words.shortlist(diagnosis):
             say(f"Worth a look: {leads}")
     for fix in words.history.fixes:

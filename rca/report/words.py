@@ -6,11 +6,10 @@ from datetime import datetime
 from rca.model.evidence import FindingEvidence, Impact, OutcomeEvidence, Tried
 from rca.model.faults import blamed
 from rca.model.history import History, Standing
-from rca.model.result import LOOKS_GUILTY, Diagnosis, Finding, Gate, Ground, Undecided
+from rca.model.result import LOOKS_GUILTY, Diagnosis, Finding, Gate, Ground
 from rca.model.run import RunResult
-from rca.report.names import Names, joined, sentence
-from rca.report.names import listed as listed
-from rca.report.numbers import counted, duration, number, whole
+from rca.report.names import Names, joined, listed, sentence
+from rca.report.numbers import change, counted, duration, number, whole
 
 DOUBTS: dict[Gate, str] = {
     "chance": "may be chance",
@@ -159,9 +158,8 @@ class Words(Names):
     def tried(trial: Tried | None) -> str:
         if trial is None or trial.harm is None:
             return f"Trial {trial.number} is planned, with {trial.runs} runs." if trial else ""
-        estimate, low, high = (number(value, 2, signed=True) for _, value in trial.harm * (100 if trial.is_rate else 1))
         verdict = f"{trial.verdict} it" if trial.is_decided else "was inconclusive"
-        harm = f"{estimate}{' points' * trial.is_rate} ({low} to {high})"
+        harm = change(trial.harm, trial.is_rate, 2)
         return f"Trial {trial.number} {verdict}: over {trial.runs} runs, the harm was {harm}."
 
     def shortlist(self, diagnosis: Diagnosis) -> str:
@@ -176,6 +174,9 @@ class Words(Names):
         """What the challenges that it failed mean."""
         failed = [self.fitted(FAILED[challenge.name]) for challenge in finding.challenges if challenge.passed is False]
         return joined(*failed, "Confirm it before you spend on it." if failed else "")
+
+    def failed_check(self, finding: Finding) -> str:
+        return f"It failed a check. {failures}" if (failures := self.failures(finding)) else ""
 
     def evidence(self, diagnosis: Diagnosis, finding: Finding) -> tuple[OutcomeEvidence, FindingEvidence]:
         for own, evidence in self.result.explained():
@@ -255,10 +256,13 @@ class Words(Names):
         gates = [DOUBTS[gate] for gate in finding.doubts]
         return self.subject(finding) + (f" ({'; '.join(gates[-1:])})" if gates else "")
 
-    @staticmethod
-    def looks_tied(diagnosis: Diagnosis) -> list[Undecided]:
+    def suspects(self, diagnosis: Diagnosis) -> str:
+        return listed([self.suspect(finding) for finding in diagnosis.findings if finding.verdict == "suspect"], 4)
+
+    def tied(self, diagnosis: Diagnosis) -> str:
         """What goes plainly with the outcome, and cannot be told from a `given` column."""
-        return [one for one in diagnosis.undecided if one.reason == "tied" and (one.crude_z or 0) >= LOOKS_GUILTY]
+        tied = [one for one in diagnosis.undecided if one.reason == "tied" and (one.crude_z or 0) >= LOOKS_GUILTY]
+        return listed([f"{self.subject(one)} from {self.node(one.because_of or '')}" for one in tied], 4)
 
     def _course(self, diagnosis: Diagnosis, finding: Finding) -> str:
         """What it did and what came of it, where there is no loss to count."""

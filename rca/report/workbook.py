@@ -11,7 +11,7 @@ from rca.model.result import Limit
 from rca.model.run import RunResult
 from rca.report.cautions import cautions
 from rca.report.names import joined
-from rca.report.page.case import Case
+from rca.report.page.case import cases
 from rca.report.page.lookup import candidates
 from rca.report.page.record import reproduction
 from rca.report.words import Words, headline
@@ -44,26 +44,24 @@ def workbook(result: RunResult) -> dict[str, bytes]:
     words, buffer = Words(result), BytesIO()
     serials = _serials(words)
     cut = serials.height > MOST_SERIALS
-    overflow = [[f"These are the first {MOST_SERIALS:,} of {serials.height:,} serials. containment.csv has them all."]]
+    overflow = f"These are the first {MOST_SERIALS:,} of {serials.height:,} serials. containment.csv has them all."
     with Workbook(buffer, {"in_memory": True, "nan_inf_to_errors": True}) as book:
-        banner = [[text] for text in (words.banner, words.confined) if text]
-        _sheet(book, "Findings", FINDINGS, _findings(words), banner)
+        _sheet(book, "Findings", FINDINGS, _findings(words), words.banner, words.confined)
         _sheet(book, "Effects", EFFECTS, _effects(result))
-        _sheet(book, "Containment", SERIALS, serials.head(MOST_SERIALS).iter_rows(), overflow if cut else ())
+        _sheet(book, "Containment", SERIALS, serials.head(MOST_SERIALS).iter_rows(), overflow if cut else "")
         if held := list(_stretches(words)):
             _sheet(book, "Stretches to hold", STRETCHES, held)
-        cases = [Case(words, diagnosis, evidence) for diagnosis, evidence in result.explained()]
-        _sheet(book, "Candidates", CANDIDATES, ((case.name, *row) for case in cases for row in candidates(case)))
+        judged = ((case.name, *row) for case in cases(words) for row in candidates(case))
+        _sheet(book, "Candidates", CANDIDATES, judged)
         _sheet(book, "Left out", {"Name": 30, "Reason": 70}, ((item.name, item.reason) for item in result.left_out))
         about = [
+            *(("Answer", line) for line in headline(result).splitlines()),
             *(("Caution", text) for text in cautions(result)),
             ("Plant", words.title),
             ("Window", words.window()),
             *reproduction(words),
         ]
-        _sheet(
-            book, "Run", {"Item": 14, "Value": 120}, [*(("Answer", x) for x in headline(result).splitlines()), *about]
-        )
+        _sheet(book, "Run", {"Item": 14, "Value": 120}, about)
     files = {"report.xlsx": buffer.getvalue()}
     if cut:
         # A CSV cannot mark a cell as text, so what a spreadsheet would run as a formula gets an apostrophe.
@@ -74,15 +72,14 @@ def workbook(result: RunResult) -> dict[str, bytes]:
     return files
 
 
-def _sheet(
-    book: "Workbook", name: str, widths: dict[str, int], rows: Rows, notices: Sequence[Sequence[str]] = ()
-) -> None:
+def _sheet(book: "Workbook", name: str, widths: dict[str, int], rows: Rows, *notices: str) -> None:
     sheet = book.add_worksheet(name)
     bold, time = book.add_format({"bold": True}), book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
     for column, width in enumerate(widths.values()):
         sheet.set_column(column, column, width)
-    line = top = len(notices)
-    for line, row in enumerate([*notices, list(widths), *rows]):
+    above = [[notice] for notice in notices if notice]
+    line = top = len(above)
+    for line, row in enumerate([*above, list(widths), *rows]):
         for column, value in enumerate(row):
             if isinstance(value, str):
                 if value.startswith("<r>") and value.endswith("</r>"):  # xlsxwriter would take it for its own markup

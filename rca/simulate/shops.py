@@ -12,7 +12,7 @@ from rca.model.result import Candidate, Pattern
 from rca.simulate.design import START
 from rca.simulate.shops_design import SHOPS, Operation, Shop
 from rca.simulate.signals import CALIBRATION, smoothed, wander
-from rca.simulate.simulation import Simulation
+from rca.simulate.simulation import Simulation, sources
 from rca.simulate.truth import Cause, Truth
 
 BUMPS = {"dip": (0.65, -1), "overshoot": (0.12, 1)}  # the centre, as a share of the third phase, and the sign
@@ -248,11 +248,7 @@ def simulate(shop: str, fault: str = "healthy", seed: int = 0, standard_errors: 
     ]
     config = {
         "name": shop,
-        "sources": [
-            {"kind": "route", "files": "route*.csv"},
-            {"kind": "readings", "files": "readings*.parquet"},
-            {"kind": "units", "files": "units*.csv"},
-        ],
+        "sources": sources(),
         "steps": [_step(design, at) for at in design.operations],
         "given": ["product"],
         "outcomes": [design.outcome],

@@ -54,6 +54,15 @@ class Simulation:
         return path
 
 
+def sources() -> list[dict[str, str]]:
+    """Of the files that `Simulation.write` writes."""
+    return [
+        {"kind": "route", "files": "route*.csv"},
+        {"kind": "readings", "files": "readings*.parquet"},
+        {"kind": "units", "files": "units*.csv"},
+    ]
+
+
 def run(design: Design, faults: Sequence[Fault] = ()) -> Simulation:
     signals = Signals(design, flow(design, faults), [fault.upset for fault in faults])
     made, start = quality(signals, faults), START.replace(tzinfo=ZoneInfo(design.timezone))
@@ -127,11 +136,7 @@ def _config(design: Design) -> dict[str, Any]:
     return {
         "name": design.name,
         "timezone": design.timezone,
-        "sources": [
-            {"kind": "route", "files": "route*.csv"},
-            {"kind": "readings", "files": "readings*.parquet"},
-            {"kind": "units", "files": "units*.csv"},
-        ],
+        "sources": sources(),
         "steps": steps,
         "ambient": [signal.name for signal in design.ambient],
         "given": ["product"],

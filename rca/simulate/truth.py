@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from rca.model.faults import blamed
 from rca.model.result import Candidate, Pattern
 
 
@@ -23,10 +24,7 @@ class Cause:
     def matches(self, named: Candidate) -> bool:
         """Whether a finding names this cause, a twin of it, or the other of two machines that harm together."""
         partner = [self.only_with] if self.only_with and self.only_with.factor == "machine" else []
-        return any(
-            (named.step, named.machine, named.factor, named.level) == (c.step, c.machine, c.factor, c.level)
-            for c in (self.candidate, *self.twins, *partner)
-        )
+        return blamed(named) in map(blamed, (self.candidate, *self.twins, *partner))
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,10 @@ def show(visit: Visit) -> Response:
     }
     for edge in answer.undecided:
         links[edge.cause, edge.effect] = links[edge.effect, edge.cause] = "linked, in a direction that is not settled"
-    for one in survey.analysis.explained:
-        for finding in one.diagnosis.findings:
-            if one.diagnosis.name:
-                links.setdefault((finding.node, one.diagnosis.name), f"a {finding.verdict} in the report")
+    for outcome, findings in survey.findings.items():
+        for finding in findings:
+            if outcome:
+                links.setdefault((finding.node, outcome), f"a {finding.verdict} in the report")
             for pair in pairwise(finding.path if finding.verdict == "cause" else ()):
                 links.setdefault(pair, "on the path of a cause")
     links = dict.fromkeys(said, "") | links

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from rca.app.background import Busy
 from rca.app.pages.files import held
 from rca.app.pages.runs import launch
-from rca.app.reports import Reported, cases, last_reported, result_of
+from rca.app.reports import Reported, last_reported, result_of
 from rca.app.visit import Visit
 from rca.model.errors import RcaError
 from rca.model.launch import Launch
@@ -18,7 +18,8 @@ from rca.model.memory import Memory
 from rca.nightly import rows, shelf
 from rca.report.page import overview
 from rca.report.page.blocks import Block, Figure
-from rca.report.words import headline
+from rca.report.page.case import cases
+from rca.report.words import Words, headline
 from rca.simulate import tshirts
 
 REPORTS_SHOWN = 30
@@ -70,7 +71,7 @@ def glance(visit: Visit, wait: float) -> Glance:
     ]
     if result := result_of(visit.entry.reports().get(night.report if night else next(iter(seen.reports), ""))):
         seen.answers = [line for line in headline(result).splitlines() if line not in seen.note]
-        ordered = sorted(cases(result), key=lambda case: not case.ranked("cause"))
+        ordered = sorted(cases(Words(result)), key=lambda case: not case.ranked("cause"))
         seen.trends = [block for case in ordered[:3] for block in overview.trend(case) if isinstance(block, Figure)]
     return seen
 

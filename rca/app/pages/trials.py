@@ -19,11 +19,7 @@ from rca.simulate import tshirts
 
 def listing(visit: Visit) -> Response:
     survey = visit.browser.survey
-    findings = [
-        (one.diagnosis.name, rank, finding)
-        for one in survey.analysis.explained
-        for rank, finding in enumerate(one.diagnosis.findings, 1)
-    ]
+    findings = [(name, rank, one) for name, own in survey.findings.items() for rank, one in enumerate(own, 1)]
     settings = settable_numbers(survey)
     return visit.page("trials", trials=trial.trials(visit.plant).trials[::-1], findings=findings, settings=settings)
 
@@ -46,11 +42,10 @@ def start(visit: Visit) -> Response:
 
 
 def _ranked(visit: Visit, number: str) -> tuple[int, str | None]:
-    tracked = next((one for one in visit.memory().tracked if str(one.id) == number), None)
-    for diagnosis in (one.diagnosis for one in visit.browser.survey.analysis.explained):
-        for rank, finding in enumerate(diagnosis.findings, 1):
-            if tracked and (diagnosis.name, blamed(finding)) == (tracked.outcome, blamed(tracked.finding)):
-                return rank, diagnosis.name
+    for tracked in (one for one in visit.memory().tracked if str(one.id) == number):
+        for rank, finding in enumerate(visit.browser.survey.findings.get(tracked.outcome, ()), 1):
+            if blamed(finding) == blamed(tracked.finding):
+                return rank, tracked.outcome
     raise RcaError(f"The latest analysis does not name finding {number}, so there is nothing to size its trial by.")
 
 

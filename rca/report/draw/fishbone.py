@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import get_args
 
 from rca.model.evidence import Mark
 from rca.report.draw import svg
 from rca.report.draw.plot import legend
 
 Bone = tuple[str, Sequence[tuple[Mark, str]]]
-MARKS: tuple[Mark, ...] = ("cause", "suspect", "cleared", "undecided", "never varied", "not measured")
 LINE = 21
 
 
@@ -27,7 +27,7 @@ def symbol(mark: Mark, x: float, y: float) -> str:
 
 
 def fishbone(bones: Sequence[Bone], head: str, width: int) -> str:
-    parts, top = legend([(mark.capitalize(), partial(symbol, mark)) for mark in MARKS], width)
+    parts, top = legend([(mark.capitalize(), partial(symbol, mark)) for mark in get_args(Mark)], width)
     drawn, bottom = (_lying if width > 600 else _upright)(bones, head, width, top + 12)
     return svg.picture(width, bottom, parts + drawn)
 

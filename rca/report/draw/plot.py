@@ -13,15 +13,8 @@ Ticks = list[tuple[float, str]]
 Key = tuple[str, Callable[[float, float], str]]  # a legend's text, and how to draw its sample
 HOUR, DAY = 3600, 86400
 TIME_STEPS = (
-    1,
-    10,
-    60,
-    300,
-    900,
-    HOUR,
-    3 * HOUR,
-    6 * HOUR,
-    12 * HOUR,
+    *(1, 10, 60, 300, 900),
+    *(HOUR * n for n in (1, 3, 6, 12)),
     *(DAY * n for n in (1, 2, 4, 7, 14, 28, 56, 91, 182, 364)),
 )
 

@@ -6,7 +6,7 @@ from rca.model.result import Finding
 from rca.report.names import joined, listed
 from rca.report.numbers import counted, whole
 from rca.report.page.action import contain, trial_in_brief
-from rca.report.page.blocks import Block, Facts, Section, Table, Text, part
+from rca.report.page.blocks import Block, Facts, Section, Table, Text, facts, part
 from rca.report.page.case import Case
 from rca.report.words import Words, causes, unstable
 
@@ -19,11 +19,9 @@ def answer(case: Case, titled: bool) -> Section:
     found = case.ranked("cause")
     if not found:
         verdict, size = words.answer(diagnosis)
-        suspects = [words.suspect(finding) for _, finding, _ in case.ranked("suspect")]
-        tied = [f"{words.subject(one)} from {words.node(one.because_of or '')}" for one in words.looks_tied(diagnosis)]
-        open_ends = [("Not proven", suspects), ("Cannot be told", tied)]
-        leads = [("Worth a look", text) for text in [words.shortlist(diagnosis)] if text]
-        watch = Facts([(label, f"{listed(items, 4)}.") for label, items in open_ends if items] + leads)
+        open_ends = [("Not proven", words.suspects(diagnosis)), ("Cannot be told", words.tied(diagnosis))]
+        leads = ("Worth a look", words.shortlist(diagnosis))
+        watch = facts([*((label, f"{names}.") for label, names in open_ends if names), leads])
         doubts = (diagnosis.note, words.banner, words.confined, words.still_open(diagnosis), unstable(case.evidence))
         blocks: list[Block] = [Text(verdict, "answer"), Text(size, "lead"), Text(unstable(case.evidence)), watch]
         return Section(title, blocks, "unsure" if any(doubts) else "clear")
@@ -32,7 +30,7 @@ def answer(case: Case, titled: bool) -> Section:
         name = words.title_of(diagnosis, finding) + f" {rank}" * (len(found) > 1)
         is_decided = evidence.tried and evidence.tried.is_decided
         twins = listed([words.subject(twin) for twin in finding.twins], 4, "or")
-        facts = [
+        about = [
             ("Searched", words.confined if rank == 1 else ""),
             ("Finding", words.standing(diagnosis, rank - 1)),
             ("Trial", words.tried(evidence.tried)),
@@ -45,15 +43,11 @@ def answer(case: Case, titled: bool) -> Section:
         blocks += [
             Text(f"{name}: {words.claim_once(finding)}.", "answer"),
             Text(words.size(diagnosis, finding), "lead"),
-            Facts([(label, text) for label, text in facts if text]),
+            facts(about),
         ]
     if rest := [words.named(finding) for _, finding, _ in found[MOST_CAUSES:]]:
         blocks.append(Text(f"Other causes: {listed(rest)}."))
     return Section(title, blocks, "cause")
-
-
-def cost(words: Words, evidence: FindingEvidence) -> str:
-    return words.cost(evidence)
 
 
 def remedy(words: Words, finding: Finding, evidence: FindingEvidence) -> str:

@@ -1,6 +1,6 @@
 """The parts of a page. All their strings are plain text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -99,6 +99,11 @@ def part(title: str, *blocks: Block | None, folded: bool = False, tab: str = "",
     """A section of those blocks that have something to show, or nothing if the first has not."""
     shown = [block for block in blocks if not _empty(block) and block]
     return [] if not blocks or _empty(blocks[0]) else [Section(title, shown, folded=folded, tab=tab, on_paper=on_paper)]
+
+
+def facts(items: Iterable[tuple[str, str]]) -> Facts:
+    """Those that have something to say."""
+    return Facts([(label, text) for label, text in items if text])
 
 
 def beside(*parts: list[Block]) -> list[Block]:

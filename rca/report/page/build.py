@@ -8,7 +8,7 @@ from rca.report.names import joined
 from rca.report.page import overview
 from rca.report.page.answer import answer, follow_up, totals
 from rca.report.page.blocks import Block, Page, Section, Table, Text, part
-from rca.report.page.case import Case
+from rca.report.page.case import Case, cases
 from rca.report.page.cleared import cleared, machine_effects
 from rca.report.page.cycle import golden_batches
 from rca.report.page.finding import causes, shortlist, suspects
@@ -23,16 +23,16 @@ MOST_ANSWERS = 2  # with more outcomes, all but the first get one line each
 
 def build(result: RunResult) -> Page:
     words = Words(result)
-    cases = [Case(words, diagnosis, evidence) for diagnosis, evidence in result.explained()]
+    every = cases(words)
     blocks: list[Block]
     doubts = part("Read this with the answer", *map(Text, cautions(result)))
-    if len(cases) == 1:
-        blocks = [answer(cases[0], titled=False), *doubts, *follow_up(words), *_outcome(cases[0])]
+    if len(every) == 1:
+        blocks = [answer(every[0], titled=False), *doubts, *follow_up(words), *_outcome(every[0])]
     else:
-        found = [case for case in cases if case.ranked("cause")]
-        quiet = [case for case in cases if not case.ranked("cause")]
+        found = [case for case in every if case.ranked("cause")]
+        quiet = [case for case in every if not case.ranked("cause")]
         ordered = found + quiet
-        in_full = len(cases) if len(cases) <= MOST_ANSWERS else 1
+        in_full = len(every) if len(every) <= MOST_ANSWERS else 1
         blocks = [answer(case, titled=True) for case in ordered[:in_full]]
         if rows := [[case.name, _in_brief(case)] for case in ordered[in_full:]]:
             blocks.append(Table(["Outcome", "Answer"], rows))

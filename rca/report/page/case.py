@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from rca.model.evidence import FindingEvidence, OutcomeEvidence, Tally
 from rca.model.result import Diagnosis, Finding
 from rca.report.draw.plot import Axis
-from rca.report.names import joined
+from rca.report.names import joined, listed
 from rca.report.numbers import number, percent, whole
-from rca.report.words import Words, listed
+from rca.report.words import Words
 
 Ranked = tuple[int, Finding, FindingEvidence]
 
@@ -52,15 +52,16 @@ class Case:
         unit = self.words.display(self.diagnosis.name or "").unit
         return f"Mean {self.name}" + (f" ({unit})" if unit else "")
 
+    @property
+    def measure_in_text(self) -> str:
+        return self.measure[0].lower() + self.measure[1:]
+
     def axis(self, values: Iterable[float]) -> Axis:
         return Axis.over([*values, *[0.0] * (self.evidence.kind != "measure")], self.measure, self.binary)
 
     def mean(self, value: float | None) -> str:
-        return (
-            percent(value)
-            if self.binary
-            else self.words.value(self.diagnosis.name or "", value, 3 + (self.evidence.kind == "measure"))
-        )
+        digits = 4 if self.evidence.kind == "measure" else 3
+        return percent(value) if self.binary else self.words.value(self.diagnosis.name or "", value, digits)
 
     def brief(self, tally: Tally) -> str:
         if self.binary:
@@ -89,11 +90,10 @@ class Case:
 
     @property
     def effect_unit(self) -> str:
-        measure = f"{self.measure[0].lower()}{self.measure[1:]}"
         if self.binary:
-            return f"percentage points of {measure}"
+            return f"percentage points of {self.measure_in_text}"
         if self.evidence.kind == "count":
-            return f"difference in {measure}"
+            return f"difference in {self.measure_in_text}"
         unit = self.words.step_unit(self.diagnosis.name or "")
         return joined(f"difference in mean {self.name}", unit and f"({unit})")
 
@@ -111,3 +111,7 @@ class Case:
         where = listed(steps) if len(steps) < 4 else f"{len(steps)} steps"
         used = "the machine used" if len(self.words.scope.line) == 1 else f"the machine used at {where}"
         return listed([*names, *([used] if steps else [])], 10) or "nothing"
+
+
+def cases(words: Words) -> list[Case]:
+    return [Case(words, diagnosis, evidence) for diagnosis, evidence in words.result.explained()]

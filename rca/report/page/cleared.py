@@ -50,9 +50,7 @@ def cleared(case: Case) -> list[Block]:
 
 
 def _undecided(case: Case) -> list[Block]:
-    rows: list[list[Cell]] = [
-        [case.words.subject(item), why_undecided(case, item)] for item in case.diagnosis.undecided
-    ]
+    rows = [[case.words.subject(item), why_undecided(case, item)] for item in case.diagnosis.undecided]
     note = Text("Neither named nor cleared: these data cannot rule them out.", "note")
     return part(f"Undecided ({len(rows)})", Table(["Candidate", "Why it cannot be cleared"], rows), note, folded=True)
 

@@ -20,10 +20,8 @@ def _places(case: Case, finding: Finding, evidence: FindingEvidence) -> dict[str
     elif words.is_pair(finding):
         return {"here": "the harmful combination", "alone": "", "elsewhere": "other combinations"}
     elif finding.level is not None:
-        here, elsewhere = (
-            words.subject(finding),
-            f"all others on {finding.machine}" if finding.machine else "all others",
-        )
+        here = words.subject(finding)
+        elsewhere = f"all others on {finding.machine}" if finding.machine else "all others"
     else:
         here, elsewhere = finding.machine or f"all {words.unit}s", "other machines"
     partner = words.subject(finding.only_with) if finding.only_with else ""
@@ -46,7 +44,7 @@ def raw_counts(case: Case, finding: Finding, evidence: FindingEvidence) -> list[
     if len(evidence.cells) < 2:
         return []
     rows: list[list[Cell]] = [
-        [", ".join(filter(None, [places[cell.place], _period(finding, cell)])), *case.tally_cells(cell.tally)]
+        [joined(places[cell.place], _period(finding, cell), by=", "), *case.tally_cells(cell.tally)]
         for cell in evidence.cells
     ]
     split = f"the {words.unit}s in the window"
@@ -89,13 +87,8 @@ def is_and_is_not(case: Case, finding: Finding, evidence: FindingEvidence) -> li
     if finding.onset:
         periods = {"before": "before", "after": "outside the spells" if finding.spells else "after"}
         quiet = [f"{name}: {case.mean(cells['here', p].mean)}" for p, name in periods.items() if ("here", p) in cells]
-        rows.append(
-            [
-                "Time" if words.timed else "Order",
-                f"{words.when(finding)}: {case.mean(struck.mean)}",
-                listed(quiet) or "–",
-            ]
-        )
+        during = f"{words.when(finding)}: {case.mean(struck.mean)}"
+        rows.append(["Time" if words.timed else "Order", during, listed(quiet) or "–"])
     elif words.timed:
         rows.append(["Time", "no onset was found", "–"])
 

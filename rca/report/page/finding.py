@@ -12,7 +12,7 @@ from rca.report.names import SUMMARIES, joined, listed, sentence
 from rca.report.numbers import duration, number, percent, time_unit, whole
 from rca.report.page.action import confirmation, containment
 from rca.report.page.answer import remedy
-from rca.report.page.blocks import Block, Cell, Facts, Figure, Section, Table, Text, beside, part
+from rca.report.page.blocks import Block, Cell, Figure, Section, Table, Text, beside, facts, part
 from rca.report.page.case import Case
 from rca.report.page.counts import hit, is_and_is_not, raw_counts
 from rca.report.page.cycle import golden_batch
@@ -91,7 +91,7 @@ def _details(case: Case, rank: int, finding: Finding, evidence: FindingEvidence)
         earliest, latest = (words.time(end or finding.onset) for end in (finding.onset_low, finding.onset_high))
         if earliest != latest:
             onset += f" It most likely began between {earliest} and {latest}."
-    facts = [
+    about = [
         ("Finding", words.standing(case.diagnosis, rank - 1)),
         ("Loss" if finding.avoidable else "Course", words.size(case.diagnosis, finding)),
         ("Trial", words.tried(evidence.tried)),
@@ -105,7 +105,7 @@ def _details(case: Case, rank: int, finding: Finding, evidence: FindingEvidence)
         ("Twins", listed([words.subject(twin) for twin in finding.twins], 10)),
     ]
     return [
-        Facts([(label, text) for label, text in facts if text]),
+        facts(about),
         *beside(raw_counts(case, finding, evidence), is_and_is_not(case, finding, evidence)),
         *golden_batch(case, evidence.cycle, finding.part),
         *beside(_over_time(case, finding, evidence), _response(case, finding, evidence)),
@@ -222,13 +222,8 @@ def _effects(case: Case, finding: Finding) -> list[Block]:
 def _challenges(case: Case, finding: Finding) -> list[Block]:
     passed = "chance" not in finding.doubts
     searched = f" for {whole(case.diagnosis.searched)} comparisons" if case.diagnosis.searched else " for the search"
-    rows = [
-        [
-            "Chance",
-            "passed" if passed else "not passed",
-            f"p-value {chance(finding.p_value)}, after allowing{searched}.",
-        ]
-    ]
+    allowed = f"p-value {chance(finding.p_value)}, after allowing{searched}."
+    rows = [["Chance", "passed" if passed else "not passed", allowed]]
     verdicts = {True: "passed", False: "failed", None: "not possible"}
     for one in finding.challenges:
         text = one.text if case.words.timed else one.text.replace("of the time", "of the units")

@@ -18,12 +18,9 @@ Judged = tuple[Candidate, str, str]  # with its verdict and the reason
 
 def lookup(case: Case) -> list[Block]:
     table = Table(HEADS, list(candidates(case)), search="Find a signal, factor, lot, machine or wait")
-    note = joined(
-        f"Effects are given as {case.effect_unit}, like for like, with 95% intervals."
-        if case.diagnosis.effects
-        else "",
-        f"Counts are raw: {case.measure[0].lower()}{case.measure[1:]} in the window." if _groups(case) else "",
-    )
+    effects = f"Effects are given as {case.effect_unit}, like for like, with 95% intervals."
+    counts = f"Counts are raw: {case.measure_in_text} in the window."
+    note = joined(effects if case.diagnosis.effects else "", counts if _groups(case) else "")
     title = f"Look up any candidate ({len(table.rows):,})"
     return part(title, table, Text(note, "note"), folded=True, tab="Look up", on_paper=False)
 
@@ -56,8 +53,8 @@ def _judged(case: Case) -> Iterator[Judged]:
     words, diagnosis = case.words, case.diagnosis
     for finding in diagnosis.findings:
         reason = words.objections(finding) or words.loss(diagnosis, finding)
-        failed = words.failures(finding) if finding.verdict == "cause" else ""
-        yield finding, finding.verdict, joined(reason, words.twins(finding), failed and f"It failed a check. {failed}")
+        failed = words.failed_check(finding) if finding.verdict == "cause" else ""
+        yield finding, finding.verdict, joined(reason, words.twins(finding), failed)
     yield from ((item, "undecided", why_undecided(case, item)) for item in diagnosis.undecided)
     yield from ((item, "cleared", why_cleared(case, item)) for item in diagnosis.cleared)
     for node in words.scope.given:

@@ -108,7 +108,7 @@ def the_line(case: Case) -> list[Block]:
     paths = "".join(f" Cause {rank}: {path(case, finding)}." for rank, finding in found[:MOST_PATHS])
     notes = ["Steps in process order."] if len(line) > 1 else []
     if any(case.evidence.machines.values()) and not words.scope.slice_seconds:
-        notes.append(f"Beside each machine: the raw {case.measure[0].lower()}{case.measure[1:]} of its units.")
+        notes.append(f"Beside each machine: the raw {case.measure_in_text} of its units.")
     if found:
         notes.append("A numbered line follows a cause to the outcome.")
     figure = Figure(partial(line_map, rows), f"Map of the line: {', '.join(steps)}.{paths}")

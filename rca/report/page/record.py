@@ -4,9 +4,10 @@ from collections import defaultdict
 
 from rca.model.run import CAUTION
 from rca.report.cautions import account
+from rca.report.names import joined, listed
 from rca.report.numbers import counted, number, whole
-from rca.report.page.blocks import Block, Cell, Facts, Section, Table, Text, part
-from rca.report.words import Words, listed
+from rca.report.page.blocks import Block, Cell, Facts, Section, Table, Text, facts, part
+from rca.report.words import Words
 
 MOST_LOADS = 200
 _NO_CLOCK = {
@@ -43,7 +44,7 @@ def record(words: Words) -> Section:
         loaded += ". Each reading counts as a row."
     noun = "time slice" if scope.slice_seconds else "unit"
     used = [
-        ("Window", ", ".join(filter(None, [counted(scope.units, noun), words.window()]))),
+        ("Window", joined(counted(scope.units, noun), words.window(), by=", ")),
         ("Baseline", f"{counted(scope.baseline_units, f'earlier {noun}')}{baseline}" if scope.baseline_units else ""),
         ("Newest data", words.time(result.newest_data, True) if result.newest_data and words.timed else ""),
         ("Loaded", loaded if result.loads else ""),
@@ -70,7 +71,7 @@ def record(words: Words) -> Section:
     ]
     which = f"The last {MOST_LOADS} loads" if len(result.loads) > MOST_LOADS else "Loads"
     blocks: list[Block] = [
-        Facts([(label, text) for label, text in used if text]),
+        facts(used),
         *part(
             f"Left out: {counted(len(result.left_out), 'column')}",
             Table(["Name", "Reason"], left_out),
