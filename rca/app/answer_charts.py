@@ -6,11 +6,14 @@ from rca.app import charts
 from rca.app.charts import Part, Scale
 from rca.app.visit import Visit
 from rca.model.answer import EffectAnswer, GraphAnswer, UnitAnswer, WhatIfAnswer
+from rca.model.evidence import CycleChart
 from rca.model.improve import CapabilityAnswer, CompareAnswer, OptimizeAnswer
 from rca.model.result import Interval
 from rca.questions.looks import Mean, Values
-from rca.questions.text import Answer
+from rca.questions.text import MOST_CHARTS, Answer, by_interest
 from rca.report.draw import svg
+from rca.report.draw.band import less_normal
+from rca.report.numbers import time_unit
 
 MOST_ROWS = 60
 
@@ -24,7 +27,7 @@ def charts_of(visit: Visit, answer: Answer) -> list[Part]:
             rows = [("As it ran", _exactly(shift.as_run)), ("With these settings", shift.expected)]
             return [_forest(visit, shift.node, rows, is_change=False)]
         case UnitAnswer():
-            return list(_unit(visit, answer))
+            return [*_unit(visit, answer), *(_curve(visit, one) for one in by_interest(answer.cycles)[:MOST_CHARTS])]
         case CapabilityAnswer():
             return [_histogram(visit, answer)]
         case CompareAnswer():
@@ -46,8 +49,12 @@ def _exactly(value: float) -> Interval:
     return Interval(estimate=value, low=value, high=value)
 
 
+def _scale(visit: Visit, node: str) -> Scale:
+    return Scale(visit.browser.words, Values.of(visit.browser.survey, node))
+
+
 def _forest(visit: Visit, node: str, rows: list[tuple[str, Interval]], is_change: bool = True) -> Part:
-    scale = Scale(visit.browser.words, Values.of(visit.browser.survey, node))
+    scale = _scale(visit, node)
     unit = (" (points)" if is_change else " (%)") * scale.is_rate
     title = f"Change in {scale.title[:1].lower()}{scale.title[1:]}" if is_change else scale.title
     factor = 100 if scale.is_rate else 1 / scale.divisor
@@ -65,7 +72,7 @@ def _effect(visit: Visit, answer: EffectAnswer) -> Iterator[Part]:
         ]
     yield _forest(visit, outcome, [(name, one) for name, one in rows if one])
     if answer.curve:
-        x, y = (Scale(visit.browser.words, Values.of(visit.browser.survey, node)) for node in (cause, outcome))
+        x, y = (_scale(visit, node) for node in (cause, outcome))
         doses = [Mean(dose.value, 0, dose.outcome) for dose in answer.curve]
         line = charts.mean_trace("If every unit had this", doses, x, y, svg.BLUE)
         yield charts.figure([line], 340, xaxis=x.axis(), yaxis=y.axis(), showlegend=True)
@@ -75,7 +82,7 @@ def _gains(visit: Visit, answer: OptimizeAnswer) -> Iterator[Part]:
     """Over one setting a line, and over two a map. What has not been run stays blank."""
     if (contour := answer.contour) is None:
         return
-    scales = [Scale(visit.browser.words, Values.of(visit.browser.survey, node)) for node in contour.nodes]
+    scales = [_scale(visit, node) for node in contour.nodes]
     x, gain = scales[0](contour.axes[0]), "Defects saved per unit" if answer.loss_unit == "defects" else "Gain (σ)"
     if len(scales) == 1:
         line = charts.trace(gain, x, contour.gains[0], svg.BLUE)
@@ -121,3 +128,15 @@ def _unit(visit: Visit, answer: UnitAnswer) -> Iterator[Part]:
             "height": 70 + 22 * len(placed),
         }
         yield chart
+
+
+def _curve(visit: Visit, chart: CycleChart) -> Part:
+    """A unit's curve on the band of the good ones."""
+    chart, (unit, length) = less_normal(chart), time_unit(chart.x[-1])
+    x, own = charts.numbers(at / length for at in chart.x), chart.curves[0]
+    data = charts.band("Middle 90% of the good units", x, chart.low, chart.high, svg.BLUE)
+    data[-1]["showlegend"] = True
+    data.append(charts.trace(own.unit, x, own.value, svg.RED))
+    across = charts.axis(f"Time into a usual cycle ({unit})")
+    up = charts.axis(f"{visit.browser.words.node(chart.node)}, less normal", room=280)
+    return charts.figure(data, 340, xaxis=across, yaxis=up, showlegend=True)

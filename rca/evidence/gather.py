@@ -15,7 +15,8 @@ from rca.evidence.control import control_chart
 from rca.evidence.events import marked, near_onset
 from rca.evidence.ishikawa import ishikawa
 from rca.evidence.outcome import Results
-from rca.evidence.scene import beyond, needs_two, scene
+from rca.evidence.scales import spreads
+from rca.evidence.scene import Scene, beyond, needs_two, scene
 from rca.evidence.scope import scope, span
 from rca.evidence.timeline import timeline
 from rca.evidence.trial import trial
@@ -60,6 +61,30 @@ def gather(
             "scope": analysed,
             "evidence": tuple(map(run.outcome, analysis.explained)),
         }
+    )
+
+
+def outline(result: RunResult, plant: Plant, analysis: Analysis) -> RunResult:
+    """With no counts or curves: just enough to word each finding as the report does, and to print any node's values."""
+    table, outcomes = analysis.table, tuple(one.diagnosis for one in analysis.explained)
+    findings = [finding for one in outcomes for finding in one.findings]
+    analysed = scope(plant, table, findings, sliced=analysis.panel is not None)
+    analysed = analysed.model_copy(update={"spreads": spreads(table, map(table.column, table.nodes))})
+    evidence = []
+    for one in analysis.explained:
+        scenes = (scene(table, *own) for own in zip(one.diagnosis.findings, one.exposed, strict=True))
+        evidence.append(OutcomeEvidence(findings=tuple(map(_claimed, scenes))))
+    return result.model_copy(update={"outcomes": outcomes, "scope": analysed, "evidence": tuple(evidence)})
+
+
+def _claimed(where: Scene) -> FindingEvidence:
+    """What the wording of a finding depends on."""
+    signal, limit = where.signal, where.finding.limit
+    return FindingEvidence(
+        summary=signal.summary if signal else None,
+        within_limit=where.by_limit,
+        harmful=where.band,
+        passed_limit=not (limit and signal) or bool(beyond(signal.values[where.hit], limit).any()),
     )
 
 
@@ -126,21 +151,11 @@ class _Run:
         table, diagnosis = self.analysis.table, explained.diagnosis
         finding = diagnosis.findings[rank]
         where = scene(table, finding, explained.exposed[rank])
-        # With no outcome to count, the order of events shows the signal, and at the right scale.
-        signal = where.signal.values if where.signal and detailed and results else None
-        evidence = FindingEvidence(
-            summary=where.signal.summary if where.signal else None,
-            within_limit=where.by_limit,
-            harmful=where.band,
-            passed_limit=not (finding.limit and where.signal)
-            or bool(beyond(where.signal.values[where.hit], finding.limit).any()),
-            traces=() if signal is None or table.sequence is None else curves.signal_traces(where, signal, self.zone),
-            events=near_onset(self.events, finding),
-            tried=tried(self.plant, diagnosis.name, finding),
-        )
         more = self.to_contain(finding, diagnosis.name, bool(where.band)) if finding.verdict == "cause" else {}
-        if results is None:
-            return evidence.model_copy(update=more)
+        more["events"] = near_onset(self.events, finding)
+        more["tried"] = tried(self.plant, diagnosis.name, finding)
+        if results is None:  # the order of events then shows the signal, and at the right scale
+            return _claimed(where).model_copy(update=more)
         more["cells"] = counts.cells(where, results)
         if diagnosis.loss is None:
             fitted = explained.expected
@@ -154,14 +169,16 @@ class _Run:
             if not (where.band or self.analysis.panel):
                 measured = {name for name, node in self.scope.nodes.items() if node.settable is False}
                 more["trial"] = trial(table, where, results, measured)
-            if signal is not None:
-                more["bands"] = curves.bands(where, signal, results)
+            if where.signal:
+                more["bands"] = curves.bands(where, where.signal.values, results)
+            if table.sequence is not None and where.signal:
+                more["traces"] = curves.signal_traces(where, where.signal.values, self.zone)
             elif table.sequence is not None:
                 more["traces"] = curves.outcome_traces(where, results, self.zone)
         each = next((o.cost for o in self.plant.outcomes if o.name == results.response.outcome), None)
         if each is not None and (loss := finding.avoidable) and diagnosis.loss is not None:
             more["cost"] = loss * each
-        return evidence.model_copy(update=more)
+        return _claimed(where).model_copy(update=more)
 
     def to_contain(self, finding: Finding, outcome: str | None, is_band: bool) -> dict[str, object]:
         """Each outcome dates a fault a little differently. What any of them counts as exposed is contained."""

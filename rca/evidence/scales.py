@@ -17,10 +17,6 @@ def spreads(table: UnitTable, columns: Iterable[Column]) -> dict[str, float]:
     return {node: float(np.nanstd(x, dtype=np.float64)) for node, x in data.items() if np.isfinite(x).any()}
 
 
-def event_ages(table: UnitTable) -> tuple[str, ...]:
-    return tuple(column.node for column in table.columns if column.origin == "event" and not column.levels)
-
-
 def nodes(table: UnitTable, plant: Plant) -> dict[str, Node]:
     return {
         c.node: Node(

@@ -44,7 +44,7 @@ def scope(plant: Plant, table: UnitTable, findings: Sequence[Finding], sliced: b
         given=plant.given,
         spreads=scales.spreads(table, filter(None, (column_of(table, each) for each in named.values()))),
         nodes=scales.nodes(table, plant),
-        event_ages=scales.event_ages(table),
+        event_ages=tuple(column.node for column in table.columns if column.origin == "event" and not column.levels),
         batches=table.batch is not None,
         traced=plant.kind == "traced",
         slice_seconds=float(np.median(stays.end - stays.start)) if sliced else None,

@@ -1,14 +1,14 @@
 """Capability, comparisons, settings and trials as plain text."""
 
 from collections.abc import Iterator
+from math import ceil
 from shlex import quote
 
 from rca.effects.experiment import LEVEL
 from rca.model.improve import KEPT, CapabilityAnswer, CompareAnswer, Contour, Difference, OptimizeAnswer
 from rca.model.result import Candidate, Interval
-from rca.model.trial import Experiment, Experiments
-from rca.questions.layout import notes_of, table
-from rca.report.draw.svg import printable
+from rca.model.trial import Experiment, Experiments, Reading
+from rca.questions.layout import Listing, Piece, laid_out, notes_of, table
 from rca.report.names import joined, listed
 from rca.report.numbers import change, counted, number, percent
 
@@ -20,28 +20,33 @@ _SHORT_TERM = {"batch": "within batches", "unit": "within units", "moving_range"
 
 def text(answer: Answer) -> str:
     """The first line answers the question."""
+    return laid_out(pieces(answer))
+
+
+def pieces(answer: Answer) -> Iterator[Piece]:
     match answer:
         case CapabilityAnswer():
-            lines = _capability(answer)
+            yield from _capability(answer)
         case CompareAnswer():
-            lines = _compare(answer)
+            yield from _compare(answer)
         case OptimizeAnswer():
-            lines = _optimize(answer)
-        case Experiment(reading=None):
-            lines = _planned(answer)
+            yield from _optimize(answer)
+        case Experiment(reading=Reading() as reading):
+            yield from _read(answer, reading)
+            return  # its own notes were about making the runs
         case Experiment():
-            return "\n".join(map(printable, _read(answer)))
+            yield from _planned(answer)
         case Experiments():
-            lines = _listed(answer)
-    return "\n".join(map(printable, [*lines, *notes_of(answer.notes)]))
+            yield from _listed(answer)
+    yield from notes_of(answer.notes)
 
 
 def _index(index: Interval) -> str:
     return f"{index.estimate:.2f} ({index.low:.2f} to {index.high:.2f})".replace("-", "−")
 
 
-def _capability(answer: CapabilityAnswer) -> Iterator[str]:
-    ppk, (low, high) = answer.ppk, answer.limits
+def _capability(answer: CapabilityAnswer) -> Iterator[Piece]:
+    ppk = answer.ppk
     verdict = "reaches" if ppk.low >= CAPABLE else "falls short of" if ppk.high < CAPABLE else "may or may not reach"
     yield f"{answer.outcome} has a Ppk of {_index(ppk)}, which {verdict} the usual {CAPABLE}."
     yield (
@@ -53,17 +58,7 @@ def _capability(answer: CapabilityAnswer) -> Iterator[str]:
     rows += [(name, own, f"sigma {number(answer.sigma)}, overall") for name, own in (("Pp", answer.pp), ("Ppk", ppk))]
     how = "" if answer.distribution == "normal" else ", from percentiles because the values are skewed"
     yield from table(f"Indices with 95% intervals{how}", ([name, _index(own), by] for name, own, by in rows if own))
-    tallest = max(one.units for one in answer.histogram)
-    bars = [
-        (
-            middle := (one.low + one.high) / 2,
-            [number(middle, 5), f"{'█' * -(-_BAR * one.units // tallest)} {one.units}"],
-        )
-        for one in answer.histogram
-    ]
-    for limit, name in ((low, "lower"), (high, "upper")):
-        bars += [] if limit is None else [(limit, [number(limit, 5), f"{'─' * _BAR} {name} limit"])]
-    yield from table("Histogram", (row for _, row in sorted(bars)))
+    yield from table("Histogram", _histogram(answer), is_drawing=True)
     yield from table(
         "Where the variance comes from, with 95% intervals",
         (
@@ -78,6 +73,14 @@ def _capability(answer: CapabilityAnswer) -> Iterator[str]:
     )
 
 
+def _histogram(answer: CapabilityAnswer) -> list[list[str]]:
+    tallest = max(one.units for one in answer.histogram)
+    bars = [((b.low + b.high) / 2, f"{'█' * ceil(_BAR * b.units / tallest)} {b.units}") for b in answer.histogram]
+    limits = zip(answer.limits, ("lower", "upper"), strict=True)
+    bars += [(limit, f"{'─' * _BAR} {name} limit") for limit, name in limits if limit is not None]
+    return [[number(value, 5), bar] for value, bar in sorted(bars)]
+
+
 def _level(value: float, is_rate: bool) -> str:
     return percent(round(value, 6)) if is_rate else number(value, 4)
 
@@ -88,7 +91,7 @@ def _named(one: Candidate) -> str:
     return joined(one.node, f"= {one.level}" if one.level else "", f"on {one.machine}" if one.machine else "")
 
 
-def _compare(answer: CompareAnswer) -> Iterator[str]:
+def _compare(answer: CompareAnswer) -> Iterator[Piece]:
     roots = [one for one in answer.differences if one.role == "root"]
     followers = [one for one in answer.differences if one.role == "follows"]
     is_rate = any(gap.is_rate for gap in answer.outcomes if gap.name == answer.on)
@@ -121,27 +124,30 @@ def _compare(answer: CompareAnswer) -> Iterator[str]:
         rows.append([gap.name, levels, change(gap.change, gap.is_rate)])
         rows += [["  its scatter", " → ".join(map(number, gap.scatter)), "more than chance"]] if gap.scatter else []
     yield from table("Outcomes, with 95% intervals", rows)
-    yield from table(
+    yield from _first(
         "Differs by itself",
-        (
+        [
             [joined(_named(one), f"(or {listed(one.twins, joint='or')})" * bool(one.twins)), moved(one), effect(one)]
-            for one in roots[:_MOST_ROWS]
-        ),
+            for one in roots
+        ],
     )
-    yield from table(
-        "Only follows", ([_named(one), moved(one), f"follows {listed(one.follows)}"] for one in followers[:_MOST_ROWS])
+    yield from _first(
+        "Only follows", [[_named(one), moved(one), f"follows {listed(one.follows)}"] for one in followers]
     )
-    if hidden := len(roots[_MOST_ROWS:]) + len(followers[_MOST_ROWS:]):
-        yield f"  and {hidden} more, which --json lists"
     unproven = [[listed([_named(one) for one in answer.unproven], 10)]] * bool(answer.unproven)
     yield from table("May differ, but among so many tests it could be chance", unproven)
+
+
+def _first(title: str, rows: list[list[str]]) -> list[Listing]:
+    hidden = len(rows[_MOST_ROWS:])
+    return table(title, rows[:_MOST_ROWS], f"and {hidden} more, which --json lists" if hidden else "")
 
 
 def _span(level: Interval, is_rate: bool) -> str:
     return "{} ({} to {})".format(*(_level(value, is_rate) for _, value in level))
 
 
-def _optimize(answer: OptimizeAnswer) -> Iterator[str]:
+def _optimize(answer: OptimizeAnswer) -> Iterator[Piece]:
     moved = {node: one for node, one in answer.settings.items() if not one.held}
 
     def shown(node: str, value: float) -> str:
@@ -184,29 +190,27 @@ def _optimize(answer: OptimizeAnswer) -> Iterator[str]:
         yield from table(f"{why}, run a designed experiment", [[f"rca trial design CONFIG {varied}"]])
 
 
-def _contour(contour: Contour, labels: list[list[str]]) -> Iterator[str]:
+def _contour(contour: Contour, labels: list[list[str]]) -> Iterator[Piece]:
     top = contour.best
 
     def shade(cell: float | None) -> str:
-        return (
-            "   "
-            if cell is None
-            else 3 * ("█" if cell >= KEPT * top else "▒" if cell > top / 2 else "░" if cell > 0 else "·")
-        )
+        if cell is None:
+            return "   "
+        return 3 * ("█" if cell >= KEPT * top else "▒" if cell > top / 2 else "░" if cell > 0 else "·")
 
     names = labels[1] if len(labels) > 1 else [""]
     rows = [[name, "".join(map(shade, row))] for name, row in zip(names, contour.gains, strict=True)][::-1]
     rows.append(["", labels[0][0] + labels[0][-1].rjust(3 * len(labels[0]) - len(labels[0][0]))])
     axes = " and ".join(f"{node} {way}" for node, way in zip(contour.nodes, ("across", "up"), strict=False))
-    yield from table(f"The gain, with {axes}", rows)
-    yield f"  █ {KEPT:.0%} of it or more   ▒ half   ░ some   · none   blank: not run"
+    legend = f"█ {KEPT:.0%} of it or more   ▒ half   ░ some   · none   blank: not run"
+    yield from table(f"The gain, with {axes}", rows, legend, is_drawing=True)
 
 
 def _subject(trial: Experiment) -> str:
     return _named(trial.finding) if trial.finding else f"a {trial.kind} design of {listed(list(trial.ranges))}"
 
 
-def _planned(trial: Experiment) -> Iterator[str]:
+def _planned(trial: Experiment) -> Iterator[Piece]:
     runs, headings = trial.runs, listed([f"'{result.heading}'" for result in trial.results])
     yield f"Trial {trial.number}, of {_subject(trial)}: {len(runs)} runs of {counted(runs[0].units, 'unit')}."
     yield f"Fill in {headings} in {trial.sheet}, and then give that file to `rca trial read`."
@@ -219,9 +223,8 @@ def _planned(trial: Experiment) -> Iterator[str]:
     yield from table("The runs, in random order", [["run", *runs[0].settings], *rows])
 
 
-def _read(trial: Experiment) -> Iterator[str]:
-    reading, rates = trial.reading, {result.outcome for result in trial.results if result.kind == "binary"}
-    assert reading
+def _read(trial: Experiment, reading: Reading) -> Iterator[Piece]:
+    rates = {result.outcome for result in trial.results if result.kind == "binary"}
     if reading.harm and trial.plan:
         outcome, claimed = trial.results[0].outcome, abs(trial.plan.expected_faulty - trial.plan.expected_safe)
         said = f"{number(100 * claimed)} points" if outcome in rates else number(claimed)
@@ -256,7 +259,7 @@ def _term(settings: tuple[str, ...]) -> str:
     return f"{settings[0]}²" if len(set(settings)) < len(settings) else " × ".join(settings) or "curvature"
 
 
-def _listed(answer: Experiments) -> Iterator[str]:
+def _listed(answer: Experiments) -> Iterator[Piece]:
     yield f"{counted(len(answer.trials), 'trial')}."
     yield from table(
         "Trials",

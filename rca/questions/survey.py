@@ -13,6 +13,7 @@ from rca.model.plant import Plant
 from rca.model.request import Request
 from rca.model.result import Finding
 from rca.model.table import Column, Response, UnitTable
+from rca.report.names import listed
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,11 @@ class Survey:
         """What the graph leaves open about the causes of these nodes."""
         notes = []
         for node in nodes:
-            notes += [
-                f"{node} and {other} are linked in a direction that the data do not settle, so the interval covers "
-                "both. Declare the direction under knowledge.causes."
-                for other in sorted(self.graph.unsettled.get(node, ()))
-            ]
+            if others := sorted(self.graph.unsettled.get(node, ())):
+                notes.append(
+                    f"{node} is linked with {listed(others, 12)} in a direction that the data do not settle, so the "
+                    "interval covers both. Declare the direction under knowledge.causes."
+                )
             if (outcome, node) in self.graph.feedback:
                 notes.append(f"{node} reacts to {outcome}, so this compares times at which both had the same past.")
             for edge in self.graph.edges:

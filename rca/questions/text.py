@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
-from rca.evidence.scales import event_ages, nodes, spreads
-from rca.evidence.scope import clock, landmarks
+from rca.evidence.gather import outline
 from rca.model.answer import Claim, EffectAnswer, Fate, GraphAnswer, Part, Reading, UnitAnswer, WhatIfAnswer
-from rca.model.evidence import CycleChart, Scope
+from rca.model.evidence import CycleChart
 from rca.model.result import Interval
 from rca.questions import improve_text
-from rca.questions.layout import notes_of, table
+from rca.questions.layout import Listing, Piece, laid_out, notes_of, table
 from rca.questions.survey import Survey
 from rca.report.draw.band import in_text
-from rca.report.draw.svg import printable
 from rca.report.names import joined, listed
 from rca.report.numbers import duration, number, percent
 from rca.report.words import Words
@@ -23,40 +21,31 @@ Answer = EffectAnswer | WhatIfAnswer | UnitAnswer | GraphAnswer | improve_text.A
 
 def text(survey: Survey, answer: Answer) -> str:
     """The first line answers the question."""
-    if isinstance(answer, improve_text.Answer):
-        return improve_text.text(answer)
-    writer = _Writer(survey)
+    return laid_out(pieces(survey, answer))
+
+
+def pieces(survey: Survey, answer: Answer) -> Iterator[Piece]:
     match answer:
         case EffectAnswer():
-            lines = writer.effect(answer)
+            return _Writer(survey).effect(answer)
         case WhatIfAnswer():
-            lines = writer.what_if(answer)
+            return _Writer(survey).what_if(answer)
         case UnitAnswer():
-            lines = writer.unit(answer)
+            return _Writer(survey).unit(answer)
         case GraphAnswer():
-            lines = writer.graph(answer)
-    return "\n".join(map(printable, lines))
+            return _graph(answer)
+    return improve_text.pieces(answer)
 
 
 class _Writer:
     def __init__(self, survey: Survey) -> None:
-        columns = survey.columns.values()
-        findings = [finding for one in survey.analysis.explained for finding in one.diagnosis.findings]
-        scope = Scope(
-            spreads=spreads(survey.table, columns),
-            nodes=nodes(survey.table, survey.plant),
-            event_ages=event_ages(survey.table),
-            clock=(kept := clock(survey.plant, survey.table)),
-            landmarks=landmarks(survey.table, findings) if kept == "order" else (),
-        )
-        self.words = Words.of(survey.plant, scope)
-        self.rows = "slice" if survey.analysis.panel else "unit"
+        self.words = Words(outline(Words.of(survey.plant).result, survey.plant, survey.analysis), years=True)
         self.rates = {response.name for response in survey.table.responses if response.kind == "binary"}
 
     def value(self, node: str, value: float | str) -> str:
         if isinstance(value, str):
             return value
-        return percent(max(value, 0)) if node in self.rates else self.words.quantity(node, value, 4)
+        return percent(min(max(value, 0), 1)) if node in self.rates else self.words.quantity(node, value, 4)
 
     def level(self, node: str, interval: Interval) -> str:
         estimate, low, high = (self.value(node, v) for v in (interval.estimate, interval.low, interval.high))
@@ -88,10 +77,10 @@ class _Writer:
             return f"Raising {cause} by {self.words.difference(cause, answer.rise)}"
         return f"{self.limit(cause, answer.treated)} instead of {self.value(cause, answer.control)}"
 
-    def effect(self, answer: EffectAnswer) -> Iterator[str]:
+    def effect(self, answer: EffectAnswer) -> Iterator[Piece]:
         estimand = answer.estimand
         cause, outcome = estimand.treatment, estimand.outcome
-        among = f" among the {self.rows}s that had it" if answer.among == "treated" else ""
+        among = f" among the {self.words.unit}s that had it" if answer.among == "treated" else ""
         among += f" for the mix of {' = '.join(answer.to)}" if answer.to else ""
         among += f" at {self.limit(*answer.threshold)}" if answer.threshold and answer.threshold[0] != cause else ""
         verb = "changes" if answer.change is None else "moved"
@@ -110,7 +99,7 @@ class _Writer:
             for part in found:
                 yield [
                     part.name,
-                    f"{part.units:,} {self.rows}s",
+                    f"{part.units:,} {self.words.unit}s",
                     self.change(outcome, part.effect) if part.effect else f"no estimate. {part.reason}",
                 ]
 
@@ -125,8 +114,8 @@ class _Writer:
                 "by other paths (natural direct)": split.natural_direct,
                 f"with it held at {self.value(mediator, split.held_at)} (controlled direct)": split.controlled_direct,
             }
-            yield from table("Paths", ([name, self.change(outcome, e)] for name, e in effects.items() if e))
-            yield f"  {split.reason or 'These come from a regression of their own, so the total may differ a little.'}"
+            note = split.reason or "These come from a regression of their own, so the total may differ a little."
+            yield from table("Paths", ([name, self.change(outcome, e)] for name, e in effects.items() if e), note)
         doses = (
             [
                 self.value(cause, d.value),
@@ -135,14 +124,11 @@ class _Writer:
             ]
             for d in answer.curve
         )
-        yield from table(f"If every {self.rows} had this {cause}", doses)
+        yield from table(f"If every {self.words.unit} had this {cause}", doses)
         worst = (f"{row.name} {row.before:+.2f} → {row.after:+.2f}" for row in answer.balance[:4])
         strength, method = answer.instrument_strength, (answer.method or "the graph alone").replace("_", " ")
         facts = [
-            (
-                "Method",
-                f"{method}, on {answer.units:,} {self.rows}s; 95% intervals",
-            ),
+            ("Method", f"{method}, on {answer.units:,} {self.words.unit}s; 95% intervals"),
             ("Formula", estimand.formula),
             ("", split and split.estimand.formula),
             *(
@@ -157,7 +143,7 @@ class _Writer:
         yield from table("How this was found", ([name, str(fact)] for name, fact in facts if fact))
         yield from notes_of(answer.notes)
 
-    def what_if(self, answer: WhatIfAnswer) -> Iterator[str]:
+    def what_if(self, answer: WhatIfAnswer) -> Iterator[Piece]:
         shift = answer.outcome
         settings = listed([f"{node} = {self.value(node, value)}" for node, value in answer.settings.items()], 20)
         yield f"With {settings}, {self.measure(shift.node)} would be {self.level(shift.node, shift.expected)}."
@@ -167,37 +153,22 @@ class _Writer:
         yield from table("What else would move", rows)
         model = "a response surface with interactions" if answer.interacts else "an additive structural model"
         facts = [
-            ["Method", f"{model}, on {answer.units:,} {self.rows}s; 95% intervals"],
+            ["Method", f"{model}, on {answer.units:,} {self.words.unit}s; 95% intervals"],
             ["Adjusted for", ", ".join(answer.adjusted_for) or "nothing"],
             ["Overlap", answer.overlap.text],
         ]
         yield from table("How this was found", facts)
         yield from notes_of(answer.notes)
 
-    def unit(self, answer: UnitAnswer) -> Iterator[str]:
+    def unit(self, answer: UnitAnswer) -> Iterator[Piece]:
         for fate in answer.outcomes:
             yield from self._fate(answer.unit, fate)
         for visit in answer.route:
             ends = filter(None, (visit.start, visit.end) if self.words.timed else ())
             times = " to ".join(dict.fromkeys(self.words.time(end, exact=True) for end in ends))
-            title = ", ".join(filter(None, [visit.step or "Unit", visit.machine, times]))
-            yield from table(title, (self._reading(visit.step, reading) for reading in visit.readings)) or ["", title]
-        yield from self._curves(answer.cycles)
-
-    def _curves(self, charts: Sequence[CycleChart]) -> Iterator[str]:
-        """A chart for those in which a cause lies, and then for those that leave the band most often."""
-
-        def outside(chart: CycleChart) -> int:
-            triples = zip(chart.low, chart.curves[0].value, chart.high, strict=True)
-            return sum(value is not None and not low <= value <= high for low, value, high in triples)
-
-        ranked = sorted(charts, key=lambda chart: (chart.marked is None, -outside(chart) / len(chart.x)))
-        for chart in ranked[:MOST_CHARTS]:
-            band = f"the middle 90% of {chart.good:,} good units"
-            yield from ("", f"{chart.node} over its cycle, less the normal curve. Dots: {band}. X: outside it.")
-            yield from in_text(chart)
-        rows = ([chart.node, f"outside the band in {outside(chart)} of {len(chart.x)} stretches"] for chart in ranked)
-        yield from table("Curves (by chance, a good unit is outside in about one stretch in ten)", rows)
+            title = joined(visit.step or "Unit", visit.machine or "", times, by=", ")
+            yield Listing(title, [self._reading(visit.step, reading) for reading in visit.readings])
+        yield from _curves(answer.cycles)
 
     def _reading(self, step: str | None, reading: Reading) -> list[str]:
         node, value, low, high = reading.node, reading.value, reading.usual_low, reading.usual_high
@@ -207,7 +178,7 @@ class _Writer:
         flag = "LOW" if value < low else "HIGH" if value > high else ""
         return [*row, f"usually {self.value(node, low)} to {self.value(node, high)}", flag]
 
-    def _fate(self, unit: str, fate: Fate) -> Iterator[str]:
+    def _fate(self, unit: str, fate: Fate) -> Iterator[Piece]:
         measured = "" if fate.value is None or fate.outcome in self.rates else self.value(fate.outcome, fate.value)
         verdict = {None: "", True: "failed", False: "passed"}[fate.failed]
         yield f"Unit {unit}, {fate.outcome}: {', '.join(filter(None, [measured, verdict])) or 'not tested'}."
@@ -231,30 +202,46 @@ class _Writer:
         if fate.suspects:
             yield f"Not proven: {listed([self.words.subject(finding) for finding in fate.suspects], 4)}."
 
-    def graph(self, answer: GraphAnswer) -> Iterator[str]:
-        failed = [claim for claim in answer.claims if claim.holds is False]
-        tested = sum(claim.holds is not None for claim in answer.claims)
-        if not answer.claims:
-            yield "The config declares no knowledge to test."
-        else:
-            yield f"Statements that follow from the declared knowledge: {tested} tested, {len(failed)} failed."
-        yield from table("Declared links with no support", (_claim(c) for c in failed if c.kind == "edge"))
-        yield from table("Independences that fail", (_claim(c) for c in failed if c.kind != "edge"))
-        yield from table(
-            "Not testable", ([f"{c.cause} → {c.effect}", c.reason or ""] for c in answer.claims if c.holds is None)
-        )
-        links = (
-            [
-                f"{edge.cause} {arrow} {edge.effect}",
-                edge.method,
-                f"after {duration(edge.lag_seconds)}" if edge.lag_seconds else "",
-            ]
-            for edges, arrow in ((answer.edges, "→"), (answer.undecided, "–?–"))
-            for edge in edges
-        )
-        yield from table("Links", links) or ["", "No links were found."]
-        yield from notes_of(answer.notes)
-        yield from table("Files", ([str(path)] for path in answer.files))
+
+def by_interest(charts: Sequence[CycleChart]) -> list[CycleChart]:
+    """A unit's curves: those in which a cause lies, and then those that leave the band most often."""
+    return sorted(charts, key=lambda chart: (chart.marked is None, -_outside(chart) / len(chart.x)))
+
+
+def _outside(chart: CycleChart) -> int:
+    triples = zip(chart.low, chart.curves[0].value, chart.high, strict=True)
+    return sum(value is not None and not low <= value <= high for low, value, high in triples)
+
+
+def _curves(charts: Sequence[CycleChart]) -> Iterator[Piece]:
+    ranked = by_interest(charts)
+    for chart in ranked[:MOST_CHARTS]:
+        band = f"the middle 90% of {chart.good:,} good units"
+        title = f"{chart.node} over its cycle, less the normal curve. Dots: {band}. X: outside it."
+        yield Listing(title, below=in_text(chart), is_drawing=True)
+    rows = ([chart.node, f"outside the band in {_outside(chart)} of {len(chart.x)} stretches"] for chart in ranked)
+    yield from table("Curves (by chance, a good unit is outside in about one stretch in ten)", rows)
+
+
+def _graph(answer: GraphAnswer) -> Iterator[Piece]:
+    failed = [claim for claim in answer.claims if claim.holds is False]
+    untested = [claim for claim in answer.claims if claim.holds is None]
+    if not answer.claims:
+        yield "The config declares no knowledge to test."
+    else:
+        tested = len(answer.claims) - len(untested)
+        yield f"Statements that follow from the declared knowledge: {tested} tested, {len(failed)} failed."
+    yield from table("Declared links with no support", (_claim(c) for c in failed if c.kind == "edge"))
+    yield from table("Independences that fail", (_claim(c) for c in failed if c.kind != "edge"))
+    yield from table("Not testable", ([f"{c.cause} → {c.effect}", c.reason or ""] for c in untested))
+    links = (
+        [f"{e.cause} {arrow} {e.effect}", e.method, f"after {duration(e.lag_seconds)}" if e.lag_seconds else ""]
+        for edges, arrow in ((answer.edges, "→"), (answer.undecided, "–?–"))
+        for e in edges
+    )
+    yield from table("Links", links) or [Listing("No links were found.")]
+    yield from notes_of(answer.notes)
+    yield from table("Files", ([str(path)] for path in answer.files))
 
 
 def _claim(claim: Claim) -> list[str]:

@@ -199,7 +199,8 @@ class Names:
                 sides.append(joined("with", shape, size and f"of {size}"))
             elif bound is not None:
                 sides.append(joined(size, way, "its normal curve"))
-        return joined(" or ".join(sides), self.part(part))
+        where = self.part(part)
+        return joined(" or ".join(sides), where, by=", " if part.kind == "shape" and where[0].isdigit() else " ")
 
     def _bound(self, limit: Limit, value: float) -> str:
         return duration(value) if limit.part else self.quantity(limit.node, value)

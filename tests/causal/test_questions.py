@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 import rca
 import rca.config
 from rca.cli import app
+from rca.model.result import Edge, Interval
 from rca.questions.effect import effect, what_if
 from rca.questions.knowledge import graph
 from rca.questions.survey import Survey
@@ -201,3 +202,26 @@ def test_an_average_effect_does_not_clear_what_the_report_names(tmp_path):
     said = text(survey, effect(survey, "pressure"))
     assert "cannot be told from no effect" in said and "the report names it as a likely cause: pressure" in said
     assert effect(survey, "noise").named is None
+
+
+def test_a_units_causes_are_worded_as_in_the_report(tmp_path):
+    rng = np.random.default_rng(2)
+    columns = {"fill": rng.normal(7, 1, 3000), "noise": rng.normal(size=3000)}
+    columns["y"] = rng.random(3000) < 0.03 + 0.6 * (abs(columns["fill"] - 7) < 0.25)
+    survey = table_plant(tmp_path, columns, outcomes=[{"name": "y", "bad": [True]}])
+    claim = headline(rca.analyze(tmp_path / "plant.yaml").result).removeprefix("Likely cause: ").partition(". ")[0]
+    unit = survey.table.units[np.abs(survey.columns["s.fill"].values - 7).argmin()]
+    assert claim.startswith("fill, between") and f"Touched by: {claim}." in text(survey, explain(survey, unit))
+
+
+def test_a_rates_interval_stays_within_what_a_rate_can_be(demo):
+    answer = effect(demo, "cure.heater_power")
+    wild = answer.curve[0].model_copy(update={"outcome": Interval(estimate=0.5, low=-1, high=3)})
+    assert "50.0% (0% to 100.0%)" in text(demo, answer.model_copy(update={"curve": (wild,)}))
+
+
+def test_unsettled_links_share_one_note(demo):
+    links = tuple(Edge(cause="cut.vacuum", effect=other, method="anm") for other in ("dye.flow", "print.pressure"))
+    survey = replace(demo, analysis=replace(demo.analysis, graph=replace(demo.graph, undecided=links)))
+    [note] = survey.doubts(["cut.vacuum"], "result")
+    assert "linked with dye.flow and print.pressure" in note

@@ -346,6 +346,12 @@ def test_a_finding_in_the_cycle_is_worded_and_drawn_on_the_band(line):
     assert "|filling" in in_text(chart)[-1] and any(row.endswith("X") for row in in_text(chart))
 
 
+def test_a_dips_size_does_not_run_into_its_time(line):
+    part = CyclePart(kind="shape", start=0.25, end=0.5, usual_seconds=12)
+    said = Words(line.result()).beyond(Limit(node="print.speed", summary="part", low=-1.5, part=part))
+    assert said == "with a dip of more than 1.5, 3 to 6 s into the cycle"
+
+
 def test_a_recurring_fault_is_called_that_with_its_spells(line):
     spells = tuple((ONSET + timedelta(days=day), ONSET + timedelta(days=day, hours=4)) for day in range(3))
     recurring = line.finding(pattern="recurring", spells=spells)

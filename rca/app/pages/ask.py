@@ -1,7 +1,7 @@
 """The questions of the command line, as forms. One more question is one more row of `QUESTIONS`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,11 +13,12 @@ from rca.app.rendering import plain
 from rca.app.visit import Visit, typed_number
 from rca.model.errors import RcaError
 from rca.questions import capability, compare, effect, knowledge, optimize, unit
+from rca.questions.layout import Listing, Piece
 from rca.questions.survey import Survey
-from rca.questions.text import Answer, text
+from rca.questions.text import Answer, pieces
+from rca.report.draw.svg import printable
 from rca.report.page.blocks import Block, Section, Table, Text
 
-_CHARTED = ("Histogram\n", "The gain, with ")  # drawn in letters for a terminal, and as charts here
 Given = Mapping[str, str]
 
 
@@ -208,7 +209,7 @@ def ask(visit: Visit) -> Response:
     if all(field.name in given for field in question.fields if field.is_needed):
         try:
             answer = visit.answer((key, *given.items()), lambda _: question.ask(survey, given))
-            shown, figures = blocks(plain(text(survey, answer)), visit.browser.words.fitted), charts_of(visit, answer)
+            shown, figures = blocks(pieces(survey, answer), visit.browser.words.fitted), charts_of(visit, answer)
         except RcaError as error:
             problem = str(error)
     return visit.page(
@@ -224,29 +225,19 @@ def ask(visit: Visit) -> Response:
     )
 
 
-def blocks(answer: str, named: Callable[[str], str] = str) -> list[Block]:
-    """The command's text as a page: its first lines are the answer, and then come titled tables."""
-    lead, *parts = answer.split("\n\n")
-    first, *rest = lead.split("\n")
-    found: list[Block] = [
-        Section("", [Text(named(first), "answer"), *(Text(named(line.strip())) for line in rest)], "clear")
-    ]
-    for part in (part for part in parts if not part.startswith(_CHARTED)):
-        title, *lines = part.split("\n")
-        rows = [list(map(named, row)) for row in _cells([line.removeprefix("  ") for line in lines])]
-        table = [Table([""] * len(rows[0]), rows, sortable=False)] if rows else []
-        found.append(Section(named(title), table, folded=title == "How this was found"))
-    return found
+def blocks(answer: Iterable[Piece], named: Callable[[str], str] = str) -> list[Block]:
+    """An answer as a page. What a terminal draws in letters is left to `charts_of`."""
 
+    def shown(text: str) -> str:
+        return named(plain(printable(text))).strip()
 
-def _cells(lines: list[str]) -> list[list[str]]:
-    """A column starts after two spaces in any line, unless that would cut a word in one that has several cells."""
-    starts = [{gap.end() for gap in re.finditer(r"  +", line)} for line in lines]
-    tabular = [line for line, own in zip(lines, starts, strict=True) if own]
-    edges = sorted({0, *(at for own in starts for at in own if all(not line[at - 2 : at].strip() for line in tabular))})
-    return [
-        [line[start:end].strip() for start, end in zip(edges, [*edges[1:], None], strict=True)]
-        if own
-        else [line, *[""] * (len(edges) - 1)]
-        for line, own in zip(lines, starts, strict=True)
-    ]
+    def section(listing: Listing) -> Section:
+        columns = [list(map(shown, column)) for column in zip(*listing.rows, strict=True) if any(column)]
+        table = [Table([""] * len(columns), list(zip(*columns, strict=True)), sortable=False)] if columns else []
+        notes = [Text(shown(line), "note") for line in listing.below]
+        return Section(shown(listing.title), [*table, *notes], folded=listing.title == "How this was found")
+
+    answer = list(answer)
+    first, *rest = (shown(piece) for piece in answer if isinstance(piece, str))
+    listings = (piece for piece in answer if isinstance(piece, Listing) and not piece.is_drawing)
+    return [Section("", [Text(first, "answer"), *map(Text, rest)], "clear"), *map(section, listings)]

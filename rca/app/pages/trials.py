@@ -7,7 +7,6 @@ from starlette.responses import Response
 
 from rca.app.pages.ask import blocks
 from rca.app.plants import NotFound
-from rca.app.rendering import plain
 from rca.app.visit import Visit, typed_number
 from rca.model.errors import RcaError
 from rca.model.faults import blamed
@@ -60,7 +59,7 @@ def show(visit: Visit) -> Response:
     return visit.page(
         "trial",
         trial=own,
-        answer=blocks(plain(improve_text.text(own))) if own.reading else [],
+        answer=blocks(improve_text.pieces(own)) if own.reading else [],
         is_demo=visit.plant.name == tshirts.NAME,
     )
 
