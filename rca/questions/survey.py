@@ -11,7 +11,9 @@ from rca.model.errors import ConfigError, did_you_mean
 from rca.model.graph import CausalGraph
 from rca.model.plant import Plant
 from rca.model.request import Request
-from rca.model.table import Column, UnitTable
+from rca.model.result import Finding
+from rca.model.table import Column, Response, UnitTable
+from rca.report.names import listed
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,23 @@ class Survey:
     def columns(self) -> dict[str, Column]:
         return {node: self.table.column(node) for node in self.table.nodes}
 
+    @cached_property
+    def responses(self) -> dict[str, Response]:
+        return {response.name: response for response in self.table.responses}
+
     @property
     def outcomes(self) -> list[str]:
-        return [response.name for response in self.table.responses]
+        return list(self.responses)
+
+    @cached_property
+    def findings(self) -> dict[str | None, tuple[Finding, ...]]:
+        """By outcome, in order of rank."""
+        return {one.diagnosis.name: one.diagnosis.findings for one in self.analysis.explained}
+
+    def causes(self, outcome: str | None = None) -> list[Finding]:
+        """Of that outcome, or else of all."""
+        own = (findings for name, findings in self.findings.items() if outcome in (None, name))
+        return [finding for findings in own for finding in findings if finding.verdict == "cause"]
 
     def node(self, name: str) -> str:
         """The node that a user means: its full name, or a signal's or factor's name that only one step has."""
@@ -78,11 +94,11 @@ class Survey:
         """What the graph leaves open about the causes of these nodes."""
         notes = []
         for node in nodes:
-            notes += [
-                f"{node} and {other} are linked in a direction that the data do not settle, so the interval covers "
-                "both. Declare the direction under knowledge.causes."
-                for other in sorted(self.graph.unsettled.get(node, ()))
-            ]
+            if others := sorted(self.graph.unsettled.get(node, ())):
+                notes.append(
+                    f"{node} is linked with {listed(others, 12)} in a direction that the data do not settle, so the "
+                    "interval covers both. Declare the direction under knowledge.causes."
+                )
             if (outcome, node) in self.graph.feedback:
                 notes.append(f"{node} reacts to {outcome}, so this compares times at which both had the same past.")
             for edge in self.graph.edges:

@@ -7,7 +7,6 @@ from starlette.responses import Response
 
 from rca.app.pages.ask import blocks
 from rca.app.plants import NotFound
-from rca.app.rendering import plain
 from rca.app.visit import Visit, typed_number
 from rca.model.errors import RcaError
 from rca.model.faults import blamed
@@ -19,11 +18,7 @@ from rca.simulate import tshirts
 
 def listing(visit: Visit) -> Response:
     survey = visit.browser.survey
-    findings = [
-        (one.diagnosis.name, rank, finding)
-        for one in survey.analysis.explained
-        for rank, finding in enumerate(one.diagnosis.findings, 1)
-    ]
+    findings = [(name, rank, one) for name, own in survey.findings.items() for rank, one in enumerate(own, 1)]
     settings = settable_numbers(survey)
     return visit.page("trials", trials=trial.trials(visit.plant).trials[::-1], findings=findings, settings=settings)
 
@@ -46,11 +41,10 @@ def start(visit: Visit) -> Response:
 
 
 def _ranked(visit: Visit, number: str) -> tuple[int, str | None]:
-    tracked = next((one for one in visit.memory().tracked if str(one.id) == number), None)
-    for diagnosis in (one.diagnosis for one in visit.browser.survey.analysis.explained):
-        for rank, finding in enumerate(diagnosis.findings, 1):
-            if tracked and (diagnosis.name, blamed(finding)) == (tracked.outcome, blamed(tracked.finding)):
-                return rank, diagnosis.name
+    for tracked in (one for one in visit.memory().tracked if str(one.id) == number):
+        for rank, finding in enumerate(visit.browser.survey.findings.get(tracked.outcome, ()), 1):
+            if blamed(finding) == blamed(tracked.finding):
+                return rank, tracked.outcome
     raise RcaError(f"The latest analysis does not name finding {number}, so there is nothing to size its trial by.")
 
 
@@ -65,7 +59,7 @@ def show(visit: Visit) -> Response:
     return visit.page(
         "trial",
         trial=own,
-        answer=blocks(plain(improve_text.text(own))) if own.reading else [],
+        answer=blocks(improve_text.pieces(own)) if own.reading else [],
         is_demo=visit.plant.name == tshirts.NAME,
     )
 
