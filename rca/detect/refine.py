@@ -19,7 +19,6 @@ from rca.stats.mixed import Fit
 # In log likelihood: what a more particular explanation must gain over a plainer one.
 _PARTICULAR = 1.5
 _SECOND_SIDE = 6.0
-_STRONG = 6.0  # z
 _FINER = 4
 _STEP = 0.5  # standard deviations over which a step rises
 _NOTICEABLE = 0.15  # rise in log odds, or in standard deviations of a measurement
@@ -106,7 +105,7 @@ def _of_label(table: UnitTable, current: Fitted, score: Score, scope: Mask, blan
     regressor, exposed, when = inside * present, inside, Timing("always" if column.origin == "machine" else "chronic")
     if clock is not None and contrast.form != "level":
         onset, end = _onset(current, contrast, clock, regressor)
-        if contrast.form == "ramp" and score.z > _STRONG:
+        if contrast.form == "ramp":
             # Scores favour the gentler regressor when a machine fails outright, so refits decide.
             sudden = replace(contrast, shape=contrast.family.shapes.forms.index("since"))
             step = _onset(current, sudden, clock, regressor)
@@ -179,8 +178,7 @@ def _of_number(table: UnitTable, current: Fitted, score: Score, scope: Mask, bla
     *_, machine, curve = max(options, key=lambda option: option[:2])
 
     z = curve.z(values)
-    if score.z > _STRONG:
-        curve = replace(curve, hinges=(_further_out(current, curve, z),))
+    curve = replace(curve, hinges=(_further_out(current, curve, z),))
     one = current.having([*current.terms, Term(column, curve.regressors(values), np.array([VAGUE]))], rescale=False)
     likelihood, hinges = _best_hinge(one, curve, z, -curve.hinges[0].side, outward=True)
     leaves_a_range = column.origin != "tool" and max(hinges[0].knot, curve.hinges[0].knot) > 0

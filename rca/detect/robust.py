@@ -12,7 +12,6 @@ _FAIL_WHOLE = 2.0  # variance of the batches, in log odds
 _STRETCHES = 20
 _MISFIT = 0.02  # the chance that a sound model is distrusted
 _LAGS = 32  # two of the runs that stand in for batches
-_REMEMBERS = 1.2  # more than chance gives where the model fits
 _FEW_UNITS = 30  # a sum of fewer is not near enough to normal in its far tail
 
 
@@ -27,7 +26,7 @@ def robust_z(z: float, current: Fit, refit: Fit, regressor: Floats) -> float:
     variance = _inflation(refit, own) * memory
     bounds = [z / np.sqrt(max(variance, 1)), _among_batches(current, regressor)]
     if is_ordered:
-        bounds.append(_among_stretches(z, own * refit.residuals, information, min(memory, variance) > _REMEMBERS))
+        bounds.append(_among_stretches(z, own * refit.residuals, information))
     if current.model.family == "measure" and information.sum() ** 2 < _FEW_UNITS * (information @ information):
         tested = current.model.weights > 0
         bounds.append(permutation_z(own[tested], current.residuals[tested]))
@@ -55,12 +54,12 @@ def _bartlett(own: Floats, residuals: Floats) -> float:
     return max(float(2 * first @ second / (first[0] * second[0]) - 1), 1.0)
 
 
-def _among_stretches(z: float, scores: Floats, information: Floats, is_misfit: bool) -> float:
+def _among_stretches(z: float, scores: Floats, information: Floats) -> float:
     """The cluster-robust t, over stretches of time that each hold as much of the evidence."""
     stretch = (np.cumsum(information) * (_STRETCHES - 1e-6) / information.sum()).astype(int)
     sums, variances = np.bincount(stretch, scores), np.bincount(stretch, information)
     free, excess = variances.sum() ** 2 / (variances @ variances), sums @ sums / variances.sum()
-    if not is_misfit and excess <= chdtri(free, _MISFIT) / free:
+    if excess <= chdtri(free, _MISFIT) / free:
         return z
     return min(float(-ndtri(stdtr(max(free - 1, 1), -z / np.sqrt(max(excess, 1))))), z)
 

@@ -4,7 +4,7 @@ A sieve can only lose power. The evidence that counts is the refit's likelihood 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -21,7 +21,6 @@ VAGUE = 1 / 5.0**2  # precision of a coefficient's prior: it only keeps a perfec
 _REFITS = 6
 _RIVAL_GAP = 8.0
 _SCORED = 24
-_ABSORBED = 1.0  # variance of the drift, against that of the noise
 
 
 @dataclass(frozen=True)
@@ -138,19 +137,12 @@ def screen(families: Sequence[HypothesisFamily], current: Fit, precision: Floats
     scored = ranked([Score(contrast, float(z)) for contrast, z in zip(contrasts, scores, strict=True)])
     best: dict[tuple[str, str], Score] = {}
     for score in scored:
-        key, lead = (score.contrast.family.column.node, score.contrast.family.group), ranked(list(best.values()))[:1]
+        key = score.contrast.family.column.node, score.contrast.family.group
         # Scores understate a slow cause, since the drift has grown to absorb it, so the gap allowed is wide.
-        level = max(one.log_p for one in (scored[0], *lead))
+        level = max(one.log_p for one in (scored[0], *best.values()))
         near = score.log_p < min(0.5 * level, level + _RIVAL_GAP) + _RIVAL_GAP / 2
         if key not in best and len(best) < _REFITS and near:
             best[key] = tested(score.contrast, current, precision)
-    crude = rough[0][1]
-    if current.variances[1] > _ABSORBED * current.dispersion and not crude.family.column.levels:
-        # The drift has taken up an outage, so scores say little of the number that plainly goes with it.
-        family, key = crude.family, (crude.family.column.node, crude.family.group)
-        shapes = [replace(crude, shape=k) for k, form in enumerate(family.shapes.forms) if form == crude.form]
-        refits = [tested(shape, current, precision) for shape in dict.fromkeys([crude, *shapes[3::4]])]
-        best[key] = ranked([best.get(key, refits[0]), *refits])[0]
     return ranked(list(best.values()))
 
 

@@ -7,9 +7,9 @@ import networkx as nx
 import numpy as np
 from scipy.special import chdtrc
 
-from rca.discover.mechanisms import Value
+from rca.discover.mechanisms import Value, straight_noise
 from rca.discover.ordering import likeliest_parents
-from rca.discover.within import direction, is_direct
+from rca.discover.within import EXACT, colliding, direction, is_direct
 from rca.graph.process import ProcessOrder
 from rca.model.arrays import Floats, Ints
 from rca.model.graph import Links
@@ -19,8 +19,6 @@ from rca.stats.groups import group_means, normal_scores
 from rca.stats.stepwise import Chosen, choose
 
 _FLOOR = 0.01  # of the variance: Cohen's small correlation, 0.1
-_APART = 3.0  # standard errors between a correlation and the nearest that the other direction allows
-_COPY = 0.98
 _MOST_UNITS = 12_000
 _MOST_SOURCES = 24
 _MOST_DIRECTIONS = 100
@@ -105,14 +103,16 @@ def _directed(
     near: dict[int, frozenset[int]] = {}
     for j, k in [*chosen, *((k, j) for j, k in open_pairs)]:
         near[k] = near.get(k, frozenset()) | {j}
-    parents = likeliest_parents([Value(*pair) for pair in zip(values, scores, strict=True)], near)
+    each = [Value(*pair) for pair in zip(values, scores, strict=True)]
+    parents = likeliest_parents(each, near)
     # What only shares a child with a value goes with it given that child, and is no parent once the order is known.
     kept = [(j, k) for j, k in chosen if (j, k) not in open_pairs and j in parents.get(k, {j})]
     edges, undecided = [edge(j, k, "independence") for j, k in kept], list[Edge]()
     copies, ordered = [], [(j, k) for k in parents for j in sorted(parents[k]) if {(j, k), (k, j)} & open_pairs]
     for j, k in ordered:
-        is_firm = any(_collide(scores[[j, other, k]]) for other, effect in ordered if effect == k and other != j)
-        if abs(scores[j] @ scores[k]) > _COPY * np.linalg.norm(scores[j]) * np.linalg.norm(scores[k]):
+        others = [other for other, effect in ordered if effect == k and other != j]
+        is_firm = bool(colliding(np.asarray(np.corrcoef(scores[[j, k, *others]])), scores.shape[1])[0, 1])
+        if abs(scores[j] @ scores[k]) > EXACT * np.linalg.norm(scores[j]) * np.linalg.norm(scores[k]):
             copies.append(edge(j, k, "anm"))
         else:
             (edges if is_firm else undecided).append(edge(j, k, "anm").model_copy(update={"confirmed": is_firm}))
@@ -124,14 +124,12 @@ def _directed(
         return max(direction(pair.T, strict=True), 0)
 
     settled = settle(Links(tuple(edges), tuple(undecided)), by_noise, "anm")
-    return Links(settled.edges, (*settled.undecided, *copies))
-
-
-def _collide(scores: Floats) -> bool:
-    """Of two values that each go with a third: were that a cause of either, they would go with each other too."""
-    r = np.asarray(np.corrcoef(scores))
-    implied = abs(r[0, 2] * r[1, 2])
-    return bool(abs(r[0, 1]) < implied / 2 and implied * np.sqrt(scores.shape[1]) > 2 * _APART)
+    # A total, a ratio or a share is fixed by its partners. Taken for its causes, they would leave it no variation.
+    fixed = {
+        columns[k].node for k in parents if straight_noise(each[k], [each[j] for j in parents[k]]).var() < 1 - EXACT**2
+    }
+    unsettled = (one for one in settled.undecided if one.effect not in fixed)
+    return Links(settled.edges, (*unsettled, *copies))
 
 
 def settle(links: Links, way_of: Callable[[str, str], int], method: Literal["anm", "invariance"]) -> Links:

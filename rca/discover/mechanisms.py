@@ -1,6 +1,6 @@
 """How well parents account for a per-unit value, by Schwarz's criterion, under the best of four models."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -29,7 +29,8 @@ class Value:
 
     @cached_property
     def standard(self) -> Floats:
-        return np.nan_to_num((self._raw - np.nanmean(self._raw)) / (np.nanstd(self._raw) or 1))
+        raw = self._raw.astype(float)
+        return np.nan_to_num((raw - np.nanmean(raw)) / (np.nanstd(raw) or 1))
 
 
 class Mechanisms:
@@ -109,15 +110,20 @@ class Mechanisms:
 
     def _straight(self, parents: list[int]) -> float:
         """A straight link, with noise of any shape (Shimizu and others, 2006). It pays for its estimates' own error."""
-        present = self._effect.present
-        x, y = np.array([self._causes[j].standard[present] for j in parents], float), self._effect.standard[present]
-        noise = y - (1 - _EXACT) * np.linalg.solve(x @ x.T + 1e-3 * np.eye(len(x)), x @ y) @ x
+        noise = straight_noise(self._effect, [self._causes[j] for j in parents])
         fitted = entropy(noise) - self._entropy + 2 * np.sqrt(2) * entropy_error(self._units)
         return float(self._units * fitted + self._penalty * len(parents))
 
     @cached_property
     def _entropy(self) -> float:
         return entropy(self._effect.standard[self._effect.present])
+
+
+def straight_noise(effect: Value, causes: Sequence[Value]) -> Floats:
+    """What a straight line in the causes leaves of the standardised effect."""
+    y = effect.standard[effect.present]
+    x = np.array([cause.standard[effect.present] for cause in causes], float).reshape(len(causes), len(y))
+    return np.asarray(y - (1 - _EXACT) * np.linalg.solve(x @ x.T + 1e-3 * np.eye(len(x)), x @ y) @ x)
 
 
 def _least_warped(covariance: Floats) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 
 from rca.discover.anm import anm
 from rca.discover.covariances import COARSE, LONGEST_LAG, SHORT_LAGS, LaggedCovariances
-from rca.model.arrays import Floats
+from rca.model.arrays import Floats, Mask
 from rca.model.graph import Links
 from rca.model.result import Edge
 from rca.stats.basis import standardised
@@ -30,11 +30,20 @@ _INSTANT_FLOOR = 0.03
 _COPY = 0.995
 _LEANING = 0.1  # z; an unconfirmed direction decides nothing, so it need only beat a coin
 STRONG = 0.1
+_APART = 3.0  # standard errors between a correlation and the nearest that the other direction allows
+EXACT = 0.98  # correlation; a value that is as close to another, or to a sum of others, says nothing more
 
 
 def is_direct(chosen: Chosen) -> bool:
     """A noisy sensor lets a trace of its own cause through, however well it screens that cause off."""
     return chosen.strength >= 0.7 * STRONG or chosen.kept >= 0.15
+
+
+def colliding(r: Floats, rows: float) -> Mask:
+    """For each (a, b) of a correlation matrix: whether some third value goes with b and yet not with a. Were b a cause
+    of a, the third would go with a too."""
+    implied = np.abs(r[:, :, None] * r[None, :, :])
+    return np.asarray(((np.abs(r[:, None, :]) < implied / 2) & (implied * np.sqrt(rows) > 2 * _APART)).any(axis=2))
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,13 @@ def _instant(pool: _Pool, may_cause: Callable[[str, str], bool]) -> Links:
     weights = np.linalg.solve(gram[count:, count:], gram[count:, :count])
     shocks = gram[:count, :count] - gram[:count, count:] @ weights
     # A pair must be related both alone and given the rest: the first drops two causes of one effect.
-    strength = np.minimum(*(m**2 / np.outer(np.diag(m), np.diag(m)) for m in (shocks, np.linalg.inv(shocks))))
+    precision = np.linalg.inv(shocks)
+    r, given = (m / np.sqrt(np.outer(np.diag(m), np.diag(m))) for m in (shocks, precision))
+    strength, is_fixed = np.minimum(r**2, given**2), np.diag(shocks) * np.diag(precision) > 1 / (1 - EXACT**2)
+    # Values that a machine computes stand in for each other's inputs. The inputs are those that vary independently.
+    collides = colliding(r, pool.ticks[live].min()) & np.outer(is_fixed, is_fixed)
+    is_main_input = collides & ~collides.any(axis=0)[:, None] & (r**2 > 1 / 2)
+    strength = np.where(is_main_input | is_main_input.T, r**2, strength)
     recent = np.concatenate([d.recent[:, : order + 1, live] for d in pool.covariances])
     innovations = recent[:, 0] - np.nan_to_num(recent[:, 1:]).reshape(len(recent), -1) @ weights
     levels = np.concatenate([d.levels[:, live] for d in pool.covariances])
@@ -98,7 +113,8 @@ def _instant(pool: _Pool, may_cause: Callable[[str, str], bool]) -> Links:
         # Schwarz's criterion. On long series the floor above asks for more.
         if -rows * np.log1p(-min(strength[a, b], 1 - 1e-12)) < np.log(rows) or not any(ways):
             continue
-        way = (1 if ways[0] else -1) if ways[0] != ways[1] else direction(innovations[:, [a, b]], levels[:, [a, b]])
+        way = ways[0] - ways[1] or int(is_main_input[a, b]) - int(is_main_input[b, a])
+        way = way or direction(innovations[:, [a, b]], levels[:, [a, b]])
         cause, effect = names if way >= 0 else names[::-1]
         edge = Edge(cause=cause, effect=effect, method="anm", lag_seconds=0, strength=strength[a, b], p_value=p_value)
         if not way and (likelier := skew_direction(levels[:, [a, b]], skew)):

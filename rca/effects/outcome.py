@@ -102,9 +102,12 @@ class Scale:
         return self.sizing.y if self.loss_at is None else self.loss_at(np.zeros(len(self.counted)))
 
     def start(self) -> Fitted:
-        return Fitted(
-            self.covariates, (), fit_background(self.search, self.covariates, _precision(self.covariates, ()))
-        )
+        first = fit_background(self.search, self.covariates, _precision(self.covariates, ()))
+        start = Fitted(self.covariates, (), first)
+        if not first.model.background.is_smooth:
+            return start
+        # Within a bin, a smooth drift still rises along with any slow number.
+        return start.adjusted(UNSHRUNK * first.drift_within_bins()[:, None])
 
     def sized(self, model: Fitted) -> Fitted:
         return model if self.sizing is self.search else Fitted.of(self.sizing, model.covariates, model.terms)

@@ -1,6 +1,7 @@
 """The outcome under do(): from a response surface, or else from an additive structural model."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from itertools import product
 
 import networkx as nx
@@ -11,7 +12,7 @@ from rca.effects.regression import Regression
 from rca.effects.sample import FEWEST_UNITS, Coding, Sample, Variable
 from rca.effects.support import dose_overlap
 from rca.effects.surface import Family, surface
-from rca.graph.identify import conditioned, preferred, separated
+from rca.graph.identify import backdoor, conditioned, preferred, separated
 from rca.model.answer import Overlap, Shift, WhatIfAnswer
 from rca.model.arrays import Floats
 from rca.model.errors import DataError, NotIdentified
@@ -31,6 +32,8 @@ def intervene(sample: Sample, graph: CausalGraph, settings: Mapping[str, object]
     interact. The interval is wide enough for undecided links to lead either way.
     """
     adjust = {node for name in settings for node in preferred(graph, name, outcome)}
+    with suppress(NotIdentified):  # the equations may still get round what no adjustment blocks
+        adjust = adjust if len(settings) > 1 else set(backdoor(graph, min(settings), outcome, sample.columns).adjust)
     unsettled = {other for name in settings for other in graph.unsettled.get(name, ())} - {*settings, outcome}
     unsettled &= set(graph.dag.pred[outcome])
     first = _pushed(sample, graph.dag, settings, outcome, adjust)

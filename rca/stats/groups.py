@@ -17,12 +17,14 @@ def group_means(values: Floats, codes: Ints) -> Floats:
 
 
 def group_medians(values: Floats, codes: Ints, groups: int) -> Floats:
-    """The lower median of each group, or 0 for one with no value."""
-    present = ~np.isnan(values)
-    values, codes = values[present], codes[present]
-    sizes = np.bincount(codes, minlength=groups)
-    middles = np.cumsum(sizes) - sizes // 2 - 1
-    return np.where(sizes > 0, values[np.lexsort((values, codes))[middles]].astype(np.float64), 0)
+    """The lower median of each group along the first axis, or 0 for one with no value."""
+    medians, sizes = np.zeros((groups, *values.shape[1:])), np.bincount(codes, minlength=groups)
+    for code, rows in enumerate(np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1])):
+        if len(rows):
+            ordered = np.sort(values[rows], axis=0)
+            middle = (np.count_nonzero(~np.isnan(ordered), axis=0, keepdims=True) - 1) // 2
+            medians[code] = np.nan_to_num(np.take_along_axis(ordered, middle, axis=0)[0])
+    return medians
 
 
 def crossed(labels: Iterable[Ints | Floats], size: int) -> Ints:

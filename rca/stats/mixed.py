@@ -1,6 +1,6 @@
 """A generalised linear model with a random effect for each batch and a random drift in time.
 
-The drift is an Ornstein-Uhlenbeck process on bins of time. Random effects are integrated out by Laplace's
+The drift is an Ornstein-Uhlenbeck or a smoother process on bins of time. Random effects are integrated out by Laplace's
 approximation, and their variances follow Fellner and Schall's update under a weak prior that keeps them from
 zero: a drift too faint to estimate still makes a slow candidate look guilty.
 """
@@ -20,6 +20,7 @@ Family = Literal["binary", "count", "measure"]
 _PRIOR_WEIGHT = 2.0
 PRIOR_VARIANCE = {"binary": 0.2**2, "count": 0.15**2, "measure": 0.07**2}
 _MOST_BINS = 96
+_SMOOTH = 0.3  # of the memory; a smooth drift then falls to a correlation of 1/2 at about the same distance
 _LEVEL_PRECISION = 1 / 3.0**2
 
 
@@ -34,6 +35,7 @@ class Background:
     memory: float  # of the drift, in the unit of `bin_times`
     bin_machines: Ints | None = None
     own: float = 0.0  # the share of the drift's variance that each machine has to itself
+    is_smooth: bool = False  # it has a slope that lasts, as a Matérn process of order 3/2
 
     @classmethod
     def of(cls, batch: Ints, labels: list[Ints], time_bin: Ints, bin_times: Floats, memory: float) -> "Background":
@@ -56,7 +58,8 @@ class Background:
         sizes = np.bincount(time_bin)
         basis = hstack([self.basis[self.cell[first], :-bins], summing(time_bin[first], len(sizes)).T], "csr")
         times, machines = np.bincount(time_bin, time - time.min()) / sizes, np.bincount(time_bin, machine) / sizes
-        return Background(cell, basis, self.batch[self.cell[first]], times, self.memory, machines.astype(int), 0.8)
+        batch = self.batch[self.cell[first]]
+        return Background(cell, basis, batch, times, self.memory, machines.astype(int), 0.8, self.is_smooth)
 
     def in_batches(self, batch: Ints) -> "Background":
         """With a random effect for each of these, in place of the present batches."""
@@ -110,9 +113,10 @@ class Background:
 
     @cached_property
     def drift_precision(self) -> Floats:
-        distance = np.abs(self.bin_times[:, None] - self.bin_times[None, :])
+        distance = np.abs(self.bin_times[:, None] - self.bin_times[None, :]) / self.memory
         apart = 0 if self.bin_machines is None else self.bin_machines[:, None] != self.bin_machines
-        return np.linalg.inv(np.exp(-distance / self.memory) * (1 - self.own * apart) + 1e-3 * np.eye(len(distance)))
+        alike = np.exp(-distance) * (1 + distance * self.is_smooth) * (1 - self.own * apart)
+        return np.linalg.inv(alike + 1e-3 * np.eye(len(distance)))
 
     @cached_property
     def drift_volume(self) -> float:
@@ -191,6 +195,14 @@ class Fit:
         drift[: len(drift) - len(back.bin_times)] = 0
         random = back.basis @ drift + self.batch_effects[back.batch]
         return model.weights * (model.y - model.mean(self.eta - random[back.cell])) / self.dispersion
+
+    def drift_within_bins(self) -> Floats:
+        """What a line through the drift's levels adds to them, for each unit."""
+        back = self.model.background
+        first, last = back.basis.shape[1] - len(back.bin_times), back.basis.shape[1]
+        bins, levels = (back.basis[:, first:] @ np.arange(last - first))[back.cell].astype(int), self.theta[first:last]
+        rows = np.arange(len(bins))
+        return np.asarray(np.interp(rows, np.bincount(bins, rows) / np.bincount(bins), levels) - levels[bins])
 
     def variance(self, by_unit: Floats, by_term: Floats, rows: Ints | slice = slice(None)) -> Floats:
         """Of linear functions of the parameters, given as their gradients against each unit's background
@@ -326,14 +338,18 @@ def fit(model: Model, terms: Floats, precision: Floats, start: Fit | None = None
 
 
 def fit_background(model: Model, terms: Floats, precision: Floats) -> Fit:
-    """The first fit, which also chooses how long the drift remembers."""
+    """The first fit, which also chooses how long the drift remembers, and whether it is smooth."""
     best = first = fit(model, terms, precision)
     if len(model.background.bin_times):
         best = fit(model, terms, precision, first, rescale=False)
-        for factor in (0.2, 4.0):
-            background = replace(model.background, memory=model.background.memory * factor)
+        # A long memory lets short-lived drift pass for a cause, so it needs the stronger evidence.
+        options = [(0.2, False, 1.0), (4.0, False, 3.0)]
+        # If a drift's rises last, each would count as many, and a slow number that rose with it would be blamed.
+        # That shows only in a drift about as large as the noise.
+        options += [(_SMOOTH, True, 1.0)] if 2 * first.variances[1] > first.dispersion else []
+        for factor, is_smooth, needed in options:
+            background = replace(model.background, memory=model.background.memory * factor, is_smooth=is_smooth)
             other = fit(replace(model, background=background), terms, precision, first, rescale=False)
-            # A long memory lets short-lived drift pass for a cause, so it needs the stronger evidence.
-            if other.log_marginal_likelihood > best.log_marginal_likelihood + (1.0 if factor < 1 else 3.0):
+            if other.log_marginal_likelihood > best.log_marginal_likelihood + needed:
                 best = other
     return best

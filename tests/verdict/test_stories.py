@@ -133,3 +133,29 @@ def test_a_steep_cause_moves_the_level_and_no_further_from_the_target_than_its_u
     depth = np.maximum(heat - 2.5, 0) ** 3 + 0.02 * plant.noise()
     [found] = plant.explain(Response("depth", "depth", "measure", depth, target=0.0)).findings[:1]
     assert found.node == "a.heat" and not found.scatter and found.avoidable.high <= np.abs(depth).mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["total and ratio", "shares of a mix"])
+def test_columns_that_are_computed_from_a_cause_do_not_hide_it(line, kind, seed):
+    plant = line(seed, 2500)
+    parts = plant.rng.gamma(50, size=(4, plant.units))
+    derived = [*parts[:2], parts[0] + parts[1], parts[0] / parts[1]] if "total" in kind else parts / parts.sum(axis=0)
+    cause, *_ = [plant.number(f"a.x{k}", values) for k, values in enumerate(derived)]
+    assert causes(plant.explain(measured(plant, 0.6 * cause / cause.std()))) == ["a.x0"]
+
+
+def interpolated(plant):
+    """Such as a laboratory's values, which the historian joins by straight lines."""
+    return np.interp(elapsed(plant), np.linspace(0, 1, 25), plant.rng.normal(size=25))
+
+
+def test_smooth_numbers_are_not_blamed_for_a_smooth_outcome_unless_they_move_it(line):
+    idle, acting = [], []
+    for seed in range(12):
+        plant = line(seed, 1000)
+        first, *_ = [plant.number(f"a.x{k}", interpolated(plant)) for k in range(12)]
+        idle += causes(plant.explain(measured(plant, 4 * interpolated(plant))))
+        if seed < 4:
+            acting += causes(plant.explain(measured(plant, 1.5 * first + interpolated(plant) / 2)))
+    assert len(idle) <= 1 and acting == ["a.x0"] * 4
