@@ -10,6 +10,7 @@ from rca.model.arrays import Floats, Ints
 from rca.model.result import CyclePart
 from rca.model.table import Column, Cycle
 from rca.segment.curves import Phases
+from rca.stats.groups import group_medians
 from rca.stats.linear import least_squares
 from rca.stats.warping import warped
 
@@ -176,11 +177,9 @@ def _landmarks(curves: Curves) -> Phases | None:
 def _less_normal(values: Floats, product: Ints) -> Floats:
     """A product with too few stays for a curve of its own is compared with all of them."""
     product = np.where(np.bincount(product)[product] >= _UNITS_OF_A_PRODUCT, product + 1, 0)
-    normal = np.zeros((product.max() + 1, values.shape[1]))
-    for code in np.unique(product):
-        ordered = np.sort(values[product == code] if code else values, axis=0)
-        middle = (np.count_nonzero(~np.isnan(ordered), axis=0) - 1) // 2
-        normal[code] = np.nan_to_num(ordered[middle, np.arange(len(middle))])
+    normal = group_medians(values, product, product.max() + 1)
+    if not product.all():
+        normal[:1] = group_medians(values, 0 * product, 1)
     return np.asarray(values - normal[product])
 
 
