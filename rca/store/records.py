@@ -132,17 +132,15 @@ def _latest(name: str) -> pl.Expr:
     return pl.col(name).last(ignore_nulls=True)
 
 
-def _outside(span: Span | None) -> str:
-    """A condition on `unit`: it has a result outside the span; or, having none, a visit there."""
+def _outside(span: Span | None, untested: bool) -> str:
+    """A condition on `unit`: it has a result outside the span; or, with `untested`, none but a visit there."""
     if span is None:
         return "true"
     within = f"BETWEEN {moment(span[0], '-infinity')} AND {moment(span[1], 'infinity')}"
     tested = f"FROM raw_units WHERE {ACTIVE}"
     visited = f'FROM raw_route WHERE {ACTIVE} AND (start {within} AND "end" {within}) IS NOT TRUE'
-    return (
-        f"unit IN (SELECT unit {tested} AND (time {within}) IS NOT TRUE "
-        f"UNION ALL (SELECT unit {visited} EXCEPT SELECT unit {tested}))"
-    )
+    others = f" UNION ALL (SELECT unit {visited} EXCEPT SELECT unit {tested})" * untested
+    return f"unit IN (SELECT unit {tested} AND (time {within}) IS NOT TRUE{others})"
 
 
 def route(
@@ -155,7 +153,7 @@ def route(
             f'unit IN (SELECT unit FROM raw_route WHERE coalesce("end", start) >= {moment(since, "-infinity")} '
             f'AND coalesce(start, "end") <= {moment(until, "infinity")} AND {ACTIVE})'
         )
-    records = _with_visits(_records(connection, "route", catalog, f"{condition} AND {_outside(unwanted)}"))
+    records = _with_visits(_records(connection, "route", catalog, f"{condition} AND {_outside(unwanted, True)}"))
     fixed = [_latest("machine"), _latest("start"), _latest("end")]
     # An open stay goes with the first finished one of its visit.
     first = pl.col("_variant").filter(pl.col("_variant") > 0).min().over("unit", "_key", "step")
@@ -196,7 +194,7 @@ def units(
         inside = f"time BETWEEN {moment(since, '-infinity')} AND {moment(until, 'infinity')}"
         chosen = f"SELECT unit FROM raw_units WHERE {ACTIVE} GROUP BY unit HAVING coalesce(bool_or({inside}), true)"
         condition = f"unit IN ({chosen})"
-    records = _records(connection, "units", catalog, f"{condition} AND {_outside(unwanted)}")
+    records = _records(connection, "units", catalog, f"{condition} AND {_outside(unwanted, False)}")
     attempt = pl.struct(pl.col("time").to_physical().fill_null(2**62), "_variant").rank("dense")
     attempt = (
         pl.when(pl.col("time").is_null() & (pl.col("_variant") == 0))
