@@ -49,7 +49,7 @@ def write_days(folder, days):
     write_readings(folder, days, 10)
     unit = pl.int_range(days[0] * 1728, (days[-1] + 1) * 1728, eager=True)
     units = pl.select(unit=pl.format("U{}", unit), time=START + 50 * unit, result=pl.lit("OK"))
-    route = units.join(pl.DataFrame({"step": list("abcdef")}), how="cross")
+    route = units.join(pl.DataFrame({"step": ["line", *"abcde"]}), how="cross")
     route = route.select(
         "unit", "step", start="time", end=pl.col("time") + 40, lot=pl.format("L{}", pl.col("time") // 9000)
     )
