@@ -12,7 +12,7 @@ from duckdb import DuckDBPyConnection
 from rca.model.names import is_listed
 from rca.model.series import Span
 from rca.store.cells import Catalog, Connect, columns
-from rca.store.connection import ACTIVE, among, fetch, moment
+from rca.store.connection import ACTIVE, among, fetch, moment, register
 from rca.store.labels import unified
 from rca.store.readings import reusing_loads
 
@@ -85,8 +85,14 @@ def _with_families(connection: DuckDBPyConnection, catalog: Catalog, records: pl
 def unused(connection: DuckDBPyConnection, kind: str) -> dict[int, tuple[int, int]]:
     """For each load that has any: its rows that repeat a stored one, and those that a later load replaces."""
     key = {"genealogy": "parent, child", "events": "time", "route": 'unit, coalesce(start, "end")'}.get(kind, "unit")
-    twice = f"SELECT hash({key}) FROM raw_{kind} WHERE {ACTIVE} GROUP BY ALL HAVING count(*) > 1"
-    rows = _records(connection, kind, Catalog.read(connection, kind), f"hash({key}) IN ({twice})")
+    if kind == "route" and unified(fetch(connection, "SELECT DISTINCT step FROM raw_route")["step"]).is_unique().all():
+        key += ", step"  # each has one spelling
+    # This spans the whole history, which is several times as quick to sort as to group.
+    hashes = fetch(connection, f"SELECT hash({key}) AS key FROM raw_{kind} WHERE {ACTIVE}").sort("key")
+    if (twice := hashes.filter(pl.col("key") == pl.col("key").shift())).is_empty():
+        return {}
+    register(connection, "tied_keys", twice)
+    rows = _records(connection, kind, Catalog.read(connection, kind), f"hash({key}) IN (FROM tied_keys)")
     row = [*_KEYS[kind], "_variant"]
     if kind == "route":  # a stay that was open in one export is replaced by the finished one
         rows = rows.with_columns(end=pl.when(pl.col("start").is_null()).then("end"))

@@ -280,3 +280,12 @@ def test_a_query_may_pivot_and_subtract_times(site, tmp_path):
     assert pl.read_parquet(tmp_path / "a.parquet").rows() == [(4, "00:21:00")]
     with pytest.raises(RcaError, match="only reads"):
         query_to_parquet(store, f"CREATE TEMP TABLE a (b INT); {query}", tmp_path / "a.parquet", "UTC", as_text=False)
+
+
+@pytest.mark.parametrize("spelling", ["dye", "DYE"])
+def test_a_stay_repeats_under_any_spelling_of_its_step_but_not_at_another_step(site, spelling):
+    stay = "U1,{},2026-03-02 10:00,2026-03-02 10:05\n"
+    site.write("route-1.csv", "unit,step,start,end\n" + stay.format("dye"))
+    site.write("route-2.csv", "unit,step,start,end\n" + stay.format(spelling) + stay.format("print"))
+    loads = site.load({"kind": "route", "files": "route-*.csv"}).loads()
+    assert [(load.used, load.repeats) for load in loads if load.kind == "route"] == [(1, 0), (1, 1)]
