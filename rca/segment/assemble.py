@@ -153,7 +153,8 @@ def _follows_result(column: Column, table: UnitTable) -> tuple[Absence, str] | N
         return None
     rows = np.flatnonzero(~np.isnan(column.data)) if column.rows is None else column.rows
     for response in table.responses:
-        bad, good = (int(np.sum(response.values[rows] == result)) for result in (1, 0))
+        results = response.values.take(rows)
+        bad, good = (int(np.count_nonzero(results == result)) for result in (1, 0))
         if response.kind == "binary" and bad >= max(30 * good, FEWEST_VALUES) and np.nanmean(response.values) < 0.7:
             return (
                 "follows",
