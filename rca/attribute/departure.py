@@ -9,6 +9,7 @@ from rca.model.arrays import Floats, Ints, Mask
 from rca.model.hypothesis import Timing
 from rca.model.result import Pattern
 from rca.model.table import DAY, Column, UnitTable
+from rca.stats.basis import waves
 from rca.stats.changes import SIBLING_OFFSET, Change, clear_change, spells
 from rca.stats.groups import group_means
 from rca.stats.linear import least_squares
@@ -125,9 +126,9 @@ def less_daily_rhythm(values: Floats, rows: Ints, clock: Floats) -> Floats:
     days = clock[rows] / DAY
     if not _FEWEST_DAYS <= np.ptp(days) <= len(rows) / _LEAST_IN_DAY:
         return values
-    waves = np.column_stack([wave(2 * np.pi * k * days) for k in (1, 2) for wave in (np.cos, np.sin)])
+    daily = waves(days, 2)
     within = values[rows] - group_means(values[rows], (days - days.min()).astype(int))
-    rhythm, steady = waves @ least_squares(waves, within), values.copy()
+    rhythm, steady = daily @ least_squares(daily, within), values.copy()
     steady[rows] -= rhythm * (np.var(rhythm) > _RHYTHMIC * np.var(within))
     return steady
 

@@ -13,7 +13,7 @@ from rca.effects.outcome import UNSHRUNK, Fitted
 from rca.model.arrays import Floats, Ints
 from rca.model.hypothesis import Term
 from rca.model.table import DAY, UnitTable
-from rca.stats.basis import indicators
+from rca.stats.basis import indicators, waves
 from rca.stats.groups import group_means
 from rca.stats.mixed import PRIOR_VARIANCE, Fit, fit
 
@@ -48,21 +48,20 @@ class Nuisances:
         for period, (parts, lengths) in _PERIODS.items():
             if period in self.periods or np.ptp(time) < _FEWEST_PERIODS * period:
                 continue
-            angles = np.outer(time, 2 * np.pi / period * np.arange(1, _HARMONICS + 1))
-            waves, own = np.hstack([np.cos(angles), np.sin(angles)]), contrast.regressor()
+            rhythm, own = waves(time / period, _HARMONICS), contrast.regressor()
             own, by_chance = np.nan_to_num(own - np.nanmean(own)), chdtri(2 * _HARMONICS, _CHANCE)
-            if 2 * np.sum((own @ waves) ** 2) <= by_chance * (own @ own):
+            if 2 * np.sum((own @ rhythm) ** 2) <= by_chance * (own @ own):
                 continue
-            if np.sum(exact_scores(current.fit, waves.T) ** 2) < by_chance:
+            if np.sum(exact_scores(current.fit, rhythm.T) ** 2) < by_chance:
                 continue
             # Shifts and weekends begin at once, which no few waves follow.
             slot = (time * parts // period).astype(int)
             spans = [1.0 * ((slot - first) % parts < length) for length in lengths for first in range(parts)]
             beside = with_regressor(current.fit, current.precision, own)
-            if np.abs(exact_scores(beside, [*waves.T, *spans])).max() > -ndtri(_CHANCE / len(spans)):
+            if np.abs(exact_scores(beside, [*rhythm.T, *spans])).max() > -ndtri(_CHANCE / len(spans)):
                 self.periods.add(period)
                 is_known = len(np.unique(slot)) >= _TIMES_SEEN * len(np.unique(slot % parts))
-                return current.adjusted(UNSHRUNK * (indicators(slot % parts) if is_known else waves))
+                return current.adjusted(UNSHRUNK * (indicators(slot % parts) if is_known else rhythm))
         return None
 
     def beside(self, joined: Fitted, contrast: Contrast) -> Iterator[Score]:

@@ -5,7 +5,8 @@ A sieve can only lose power. The evidence that counts is the refit's likelihood 
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, groupby, islice
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
@@ -64,7 +65,8 @@ def rough_scores(
         alike = [family for family in families if family.shapes is shapes]
         sizes = np.array([len(family.weights) for family in alike])
         starts, twice = np.cumsum(sizes) - sizes, np.array([1.0 + family.pooled for family in alike])
-        every = np.hstack(mapped(lambda family: family.sums([information, *residuals]), alike, len(information)))
+        runs = (list(run) for _, run in groupby(alike, lambda family: id(family.rows)))
+        every = np.hstack(list(chain(*mapped(partial(_sums, [information, *residuals]), runs, len(information)))))
         weights, *sums = every
         whole, *totals = np.repeat(np.add.reduceat(every.sum(axis=2), starts, axis=1) / twice, sizes, 1)[..., None]
         first, second, third = (weights @ shapes.regressors**power for power in (1, 2, 3))
@@ -82,6 +84,12 @@ def rough_scores(
                 at = start + scope, shape
                 best.append((-float(merit[at]), float(z[at]), Contrast(family, scope, shape)))
     return [[(z, contrast) for _, z, contrast in sorted(best, key=lambda row: row[0])] for best in found]
+
+
+def _sums(series: Sequence[Floats], families: Sequence[HypothesisFamily]) -> list[Floats]:
+    """The columns of one station share their rows, which are picked only once."""
+    picked = [values[families[0].rows] for values in series]
+    return [family.sums(picked) for family in families]
 
 
 def exact_scores(current: Fit, regressors: Iterable[Floats]) -> Floats:

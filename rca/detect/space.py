@@ -59,9 +59,9 @@ class HypothesisFamily:
     partner: Column | None = None  # a second number, with which it shares the bins
 
     def sums(self, series: Sequence[Floats]) -> Floats:
-        """(series, scopes, bins)."""
+        """(series, scopes, bins), of series that hold only the family's rows."""
         codes, shape = self.codes.astype(np.intp), (len(series), len(self.weights), len(self.shapes.regressors))
-        sums = np.array([np.bincount(codes, v[self.rows], shape[1] * shape[2]) for v in series], float).reshape(shape)
+        sums = np.array([np.bincount(codes, v, shape[1] * shape[2]) for v in series], float).reshape(shape)
         if self.pooled:
             sums[:, -1] = sums.sum(axis=1)
         return sums

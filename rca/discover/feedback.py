@@ -56,7 +56,7 @@ def _reaction_of(
     if panel is not None:
         return reaction([np.array([panel.outcomes[response.name], panel.values[panel.rows[node]]])], alpha)
     values, by_machine = table.column(node).values, table.rows_by_machine(table.column(node))
-    return reaction([np.array([response.values[rows], values[rows]]) for rows in by_machine.values()], alpha)
+    return reaction([np.array([response.values.take(rows), values.take(rows)]) for rows in by_machine.values()], alpha)
 
 
 def _levels(series: Series, scale: int) -> Floats:
@@ -66,7 +66,7 @@ def _levels(series: Series, scale: int) -> Floats:
         blocks = min(pair.shape[1] // scale, _MOST_BLOCKS // len(series))
         recent = pair[:, pair.shape[1] - blocks * scale :].reshape(2, blocks, scale)
         known = ~np.isnan(recent)
-        sums, counts = np.where(known, recent, 0).sum(axis=2, dtype=np.float64), known.sum(axis=2)
+        sums, counts = np.where(known, recent, 0) @ np.ones(scale), known @ np.ones(scale)
         parts += [sums / np.where(counts, counts, np.nan), np.full((2, 1), np.nan)]
     return np.hstack([np.empty((2, 0)), *parts])
 

@@ -30,7 +30,7 @@ class Value:
     @cached_property
     def standard(self) -> Floats:
         raw = self._raw.astype(float)
-        return np.nan_to_num((raw - np.nanmean(raw)) / (np.nanstd(raw) or 1))
+        return np.asarray(np.nan_to_num((raw - np.nanmean(raw)) / (np.nanstd(raw) or 1)))
 
 
 class Mechanisms:

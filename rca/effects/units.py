@@ -52,6 +52,7 @@ def sample_of(
     more: Mapping[str, Floats] | None = None,
 ) -> Sample:
     """A missing label is a label of its own, except for a subject. The air is taken at the first subject's step."""
+    rows = np.flatnonzero(rows) if rows.dtype == bool else rows  # several times as quick to pick by
     numbers = {response.name: response.values for response in table.responses} | dict(more or {})
     numbers |= {} if table.sequence is None else {TIME: table.sequence}
     step = next((home for node in subjects if node in table.nodes and (home := table.column(node).home)), None)

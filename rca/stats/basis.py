@@ -38,6 +38,12 @@ def spline(values: Floats, size: int) -> Floats:
     return np.vstack([x, slopes[:-1] - slopes[-1]]).T
 
 
+def waves(periods: Floats, harmonics: int) -> Floats:
+    """(n, 2 * harmonics), of times that are counted in periods."""
+    angles = np.outer(periods, 2 * np.pi * np.arange(1, harmonics + 1))
+    return np.hstack([np.cos(angles), np.sin(angles)])
+
+
 def indicators(codes: Ints) -> Floats:
     """(n, levels - 1): a 0/1 column for each level that occurs, but the commonest."""
     levels, counts = np.unique(codes, return_counts=True)

@@ -128,7 +128,8 @@ class Groups:
         used = len(cells) if noise_of is None else np.count_nonzero(cells % 2 == noise_of)
         if used < (_FEWEST_PIECES if noise_of is None and shape == "step" else _OWN_PIECES) or np.ptp(cells % 2) == 0:
             return None
-        means = np.bincount(cell, values - values.mean()) / counts
+        centred = values - values.mean()
+        means = np.bincount(cell, centred) / counts
         own, bases, precisions, logs, variances = _drifts(cells.tobytes(), counts.tobytes(), self.in_order, noise_of)
         design = _design(shape, cells, counts) if noise_of is None else np.ones((used, 1))
         both = bases @ np.column_stack([design, means[own]])
@@ -137,10 +138,11 @@ class Groups:
         inverse, crossed, freedom = np.linalg.inv(products[:, :-1, :-1]), products[:, :-1, -1], used - design.shape[1]
         coefficients = (inverse @ crossed[:, :, None])[:, :, 0]
         squares = products[:, -1, -1] - (coefficients * crossed).sum(axis=1)
-        squares = np.maximum(squares, 1e-13 * products[:, -1, -1] + 1e-24 * values.var() + 1e-200)
+        squares = np.maximum(squares, 1e-13 * products[:, -1, -1] + 1e-24 * (centred @ centred) / len(values) + 1e-200)
         weights = softmax(-0.5 * (logs - np.linalg.slogdet(inverse)[1] + freedom * np.log(squares)))
         errors, step_errors = np.sqrt(squares / freedom * np.array([variances, inverse[:, 0, 0]]))
-        return Contrast(self.gap(values), weights, errors, freedom, coefficients[:, 0], step_errors)
+        gap = np.diff(np.bincount(cells % 2, means * counts) / np.bincount(cells % 2, counts)).item()
+        return Contrast(gap, weights, errors, freedom, coefficients[:, 0], step_errors)
 
     def p_value(self, values: Floats) -> float:
         """Against two groups that are alike. A few wild values count as three standard deviations.

@@ -1,8 +1,6 @@
 """Explains each outcome of a plant, by the detectors that suit it."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -57,7 +55,7 @@ def diagnose(analysis: Analysis, plant: Plant, recut: Recut | None = None) -> An
         inquiry = Inquiry(
             analysis, compared.table, response, plant.false_alarm_rate, recut and compared.recut(recut), settings
         )
-        raw = _RawClock(incident, table, response)
+        raw = _RawClock(incident, response)
         one, inquiry, causes = Examiner(inquiry, compared, families, pairs, share, raw.rooted).explain()
         if incident and is_asked and not any(cause.timing.onset for cause in causes):
             # No usual variation accounts for a change of the outcome, so what changed with it comes first.
@@ -117,20 +115,16 @@ def _first_break(incident: Incident, table: UnitTable) -> Explained:
 class _RawClock:
     """What the raw series add to a counted outcome's hypotheses. With serial numbers, nothing."""
 
-    def __init__(self, incident: Incident | None, table: UnitTable, response: Response) -> None:
+    def __init__(self, incident: Incident | None, response: Response) -> None:
         self._incident, self._outcome, self._seen = incident, response.name, dict[str, Incident]()
         self._sign = response.sign * (response.aim is None)
-        has_baseline = not table.in_window.all()
-        self._around: Callable[[float], Incident | None] = cache(
-            lambda at: incident and incident.around(at, has_baseline)
-        )
 
     def rooted(self, found: Hypothesis) -> Hypothesis:
         if self._incident and found.timing.pattern == "chronic":
             return self._foretelling(self._incident, found)
-        is_signal = self._incident and found.timing.onset and found.node in self._incident.panel.rows
-        if not is_signal or (incident := self._around(found.earliest)) is None:
+        if not (self._incident and found.timing.onset and found.node in self._incident.panel.rows):
             return found
+        incident = self._incident.around(found.earliest)
         root = incident.rooted(found, self._outcome)
         self._seen[root.node] = incident
         return root

@@ -103,12 +103,17 @@ class Incident:
         roots = [replace(r, p_value=max(r.p_value * len(panel.signals), harm.p_value if harm else 1)) for r in ranked]
         return roots[:1] + [root if root.objections else following(root, roots[0].node) for root in roots[1:]]
 
-    def around(self, onset: float, has_baseline: bool) -> "Incident":
+    def around(self, onset: float) -> "Incident":
         """With normal running up to a little before the onset; for an onset in the window, up to the window."""
         panel = self.panel
         since = float(panel.time[int(0.9 * np.searchsorted(panel.time, onset))])
-        since = panel.since if has_baseline and onset >= panel.since else since
-        return replace(self, panel=replace(panel, since=since, alarms={}))
+        since = panel.since if self.is_asked and onset >= panel.since else since
+        return self._around.setdefault(since, replace(self, panel=replace(panel, since=since, alarms={})))
+
+    @cached_property
+    def _around(self) -> dict[float, "Incident"]:
+        """Outcomes that broke together share the work."""
+        return {}
 
     def rooted(self, found: Hypothesis, outcome: str) -> Hypothesis:
         """Slices go only so far. The raw series date a departure, and take it back through control loops."""
