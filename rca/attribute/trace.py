@@ -131,22 +131,25 @@ class Tracer:
         return found
 
     def _with_companions(self, root: Hypothesis, known: set[str]) -> Hypothesis:
-        """A slow or instant link may have gone unseen. So what else departed on that machine, too near in time for
+        """A slow or instant link may have gone unseen. So what else departed there, too near in time for
         chance, may be the root as well."""
-        table, machine, is_always = self._table, root.candidate.machine, root.timing.pattern == "always"
-        twins = list(root.twins)
-        for column in table.of_origin("signal") if machine else ():
-            if column.step != root.candidate.step or column.levels or column.node in known:
-                continue
-            node = Node(column, column.values.astype(np.float64), table.rows_by_machine(column), ())
-            node = node if is_always else replace(node, rows={m: r for m, r in node.rows.items() if m == machine})
-            onsets = [
-                one.timing.onset for one in self._departures(node, node.values, is_always) if one.machine == machine
-            ]
-            near = RARE / 2 * np.ptp(table.time) if table.time is not None else 0
-            if any(not at or (at[1] <= root.latest and abs(at[0] - root.onset) < near) for at in onsets[:1]):
-                twins += [column.candidate(machine)] if self._may_blame(column.node) else []
-        return replace(root, twins=tuple(twins))
+        table, machine, found = self._table, root.candidate.machine, []
+        origins = ("signal", "factor") if root.timing.onset else ("signal",) if machine else ()
+        for column in (c for c in table.columns if c.origin in origins and c.step == root.candidate.step):
+            if not column.levels and column.node not in known and self._departed_with(root, column):
+                found += [column.candidate(machine)] if self._may_blame(column.node) else []
+        return replace(root, twins=(*root.twins, *found))
+
+    def _departed_with(self, root: Hypothesis, column: Column) -> bool:
+        table, machine = self._table, root.candidate.machine
+        node = Node(column, column.values.astype(np.float64), table.rows_by_machine(column), ())
+        if root.timing.onset is None:
+            return any(one.machine == machine for one in self._departures(node, node.values, True))
+        rows = node.rows.get(machine) if machine else np.flatnonzero(~np.isnan(node.values))
+        changes = self._departures(replace(node, rows={} if rows is None else {machine: rows}), node.values, False)
+        near = RARE / 2 * np.ptp(np.asarray(table.sequence))
+        onsets = (change.timing.onset for change in changes[:1])
+        return any(at and at[1] <= root.latest and abs(at[0] - root.onset) < near for at in onsets)
 
     def _marked(self, node: Node, noise: Floats, group: list[_Option]) -> tuple[Column, int, Departure] | None:
         """A label that accounts for the node's noise term better than the change in time does."""

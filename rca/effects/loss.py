@@ -1,28 +1,16 @@
 """The loss that would have been avoided without a cause."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from rca.effects.outcome import UNSHRUNK, Fitted, Scale
-from rca.effects.sample import Sample
+from rca.effects.outcome import Fitted, Scale
 from rca.model.arrays import Floats
 from rca.model.hypothesis import Counterfactual, Hypothesis
 from rca.model.result import Interval
-from rca.stats.basis import terms
 from rca.stats.intervals import Estimate
 
 _KEPT = 0.1  # of an estimate, what is left two errors below it
-_MOST_LEVELS = 60  # of a covariate; one with more is a batch, and the model has those
-
-
-def covariates(sample: Sample, adjust: Iterable[str]) -> Floats:
-    """A backdoor set as columns of the outcome's model."""
-    columns = (sample[name] for name in adjust)
-    blocks = [terms(c.values, bool(c.levels)).clip(-5, 5) for c in columns if len(c.levels) <= _MOST_LEVELS]
-    design = np.hstack([np.empty((len(sample), 0)), *blocks])
-    return np.asarray(UNSHRUNK * (design - design.mean(axis=0)))
 
 
 def expected(model: Fitted, counterfactual: Counterfactual) -> Floats:

@@ -8,7 +8,8 @@ from scipy.special import ndtri
 
 from rca.detect.screen import exact_scores, gain
 from rca.discover.anm import is_effect
-from rca.effects.loss import avoidable, covariates, sized
+from rca.effects.adjusting import adjusted
+from rca.effects.loss import avoidable, sized
 from rca.effects.machines import Comparison, effects
 from rca.effects.outcome import Fitted, Scale
 from rca.effects.units import earlier_units, observed, sample_of, study_of
@@ -116,7 +117,7 @@ def assess(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis) -> A
     lengths = _phase_lengths(inquiry.table, root)
     model = model.adjusted(lengths) if all(term.column.origin != "duration" for term in model.terms) else model
     models = [
-        model.adjusted(covariates(sample, (name for name in adjust if name in sample.columns and name not in in_model)))
+        adjusted(model, root.term, inquiry.table, sample, [name for name in adjust if name in sample.columns], in_model)
         for adjust in (estimand.adjust, *estimand.alternatives)
     ]
     shown = [avoidable(one, root.counterfactual, scale.search.weights) for one in models]

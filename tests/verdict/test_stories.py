@@ -159,3 +159,10 @@ def test_smooth_numbers_are_not_blamed_for_a_smooth_outcome_unless_they_move_it(
         if seed < 4:
             acting += causes(plant.explain(measured(plant, 1.5 * first + interpolated(plant) / 2)))
     assert len(idle) <= 1 and acting == ["a.x0"] * 4
+
+
+def test_what_else_was_upset_at_the_same_moment_is_named_with_the_cause(line):
+    plant = line(0, 2500)
+    heats, harm = warming(plant, 0.4)
+    [found, *_] = plant.explain(measured(plant, harm)).findings
+    assert len(found.twins) >= len(heats) / 2

@@ -1,0 +1,58 @@
+"""A backdoor set as covariates of the outcome's model."""
+
+from collections.abc import Collection, Sequence
+from itertools import combinations
+
+import numpy as np
+from scipy.special import ndtri
+
+from rca.effects.outcome import UNSHRUNK, Fitted
+from rca.effects.sample import FEWEST_UNITS, Sample
+from rca.model.arrays import Floats
+from rca.model.hypothesis import Term
+from rca.model.table import UnitTable
+from rca.stats.basis import terms
+from rca.stats.linear import least_squares
+
+_MOST_LEVELS = 60  # of a covariate; one with more is a batch, and the model has those
+_CURVE = 4  # coefficients
+
+
+def adjusted(
+    model: Fitted, term: Term, table: UnitTable, sample: Sample, adjust: Sequence[str], in_model: Collection[str]
+) -> Fitted:
+    columns = (sample[name] for name in adjust if name not in in_model)
+    blocks = [terms(c.values, bool(c.levels)).clip(-5, 5) for c in columns if len(c.levels) <= _MOST_LEVELS]
+    design = np.hstack([*blocks, _as_the_givens_set_it(table, term)])
+    model = model.adjusted(UNSHRUNK * (design - design.mean(axis=0)))
+    nodes = (table.column(name, step=term.column.step) for name in adjust if name in table.nodes)
+    return _apart_where_unknown(model, term, [np.isnan(column.values) for column in nodes])
+
+
+def _as_the_givens_set_it(table: UnitTable, term: Term) -> Floats:
+    """The model adds the `given` columns up, but a part's weight is its width times its length. So this is a curve in
+    the value that they and their products predict, as a propensity score would be."""
+    givens = [column for column in table.of_origin("given") if len(column.levels) <= _MOST_LEVELS]
+    blocks = [terms(column.values.astype(np.float64), bool(column.levels)) for column in givens]
+    pairs = [(a, b) for a, b in combinations(range(len(givens)), 2) if not (givens[a].levels and givens[b].levels)]
+    products = [blocks[a] * column[:, None] for a, b in pairs for column in blocks[b].T]
+    values = term.regressors[:, 0] if term.curve is None else term.column.values.astype(np.float64)
+    known = ~np.isnan(values)
+    if not products or sum(block.shape[1] for block in (*blocks, *products)) > min(known.sum() / FEWEST_UNITS, 200):
+        return np.empty((len(table), 0))
+    design = np.hstack([np.ones((len(table), 1)), *blocks, *products])
+    predicted = np.where(known, design @ least_squares(design[known], values[known]), np.nan)
+    return terms(predicted, False, _CURVE).clip(-5, 5)
+
+
+def _apart_where_unknown(model: Fitted, term: Term, gaps: Sequence[np.ndarray]) -> Fitted:
+    """Units that lack a confounder's value stay confounded. Where the effect is plainly larger in them, as that of a
+    stand-in is where the cause is measured on a sample only, they get an effect of their own."""
+    gaps = [gap for gap in gaps if FEWEST_UNITS <= gap.sum() <= len(gap) - FEWEST_UNITS]
+    if not gaps:
+        return model
+    harm = model.harm(term) / (np.std(model.harm(term)) or 1)
+    z = [model.fit.scores((harm * gap)[:, None])[0] for gap in gaps]
+    if max(z) < -ndtri(0.025 / len(gaps)):
+        return model
+    return model.adjusted(UNSHRUNK * (harm * gaps[int(np.argmax(z))])[:, None])
