@@ -1,15 +1,19 @@
-"""Takes out each threshold of the search in turn, and names a simulated plant whose findings then change.
+"""Takes out each threshold in turn, and names a simulated plant whose links or findings then change. Where there is
+none, it names a test that then fails.
 
     uv run python -m benchmarks.thresholds [NAME...]
-
-One that changes none may still guard against what the simulator lacks, such as a window or a sensor's error codes.
 """
 
+import io
+import re
 import sys
+from contextlib import redirect_stdout
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
+
+import pytest
 
 import rca.config
 from rca import pipeline
@@ -29,13 +33,11 @@ OFF = {
     "detect.refine": {
         "_PARTICULAR": 0,
         "_SECOND_SIDE": 0,
-        "_STRONG": 0,
         "_NOTICEABLE": 0,
         "_LEFT_AT_LIMIT": inf,
         "_CONDITION_ALPHA": 0.999,
     },
-    "detect.robust": {"_FAIL_WHOLE": 0, "_MISFIT": 1, "_REMEMBERS": inf, "_FEW_UNITS": 0},
-    "detect.screen": {"_ABSORBED": inf},
+    "detect.robust": {"_FAIL_WHOLE": 0, "_MISFIT": 1, "_FEW_UNITS": 0},
     "detect.space": {"_MOVED_WEIGHT": 1},
     "attribute.trace": {
         "_LEAST_SHARE": 0,
@@ -51,7 +53,28 @@ OFF = {
     "verdict.counted": {"_LEAST_IN_WINDOW": 0, "_OF_CHANGE": inf, "_AS_MUCH": 0},
     "verdict.gates": {"_PLAIN": 0, "_LEAST_OWN": 0},
     "verdict.incident": {"_SMALL": 0, "_EXACT": inf},
+    "attribute.excursion": {"_IN_STEP": 0, "_CLEAR": 0},
+    "attribute.upstream": {"_APART": 0},
+    "detect.rarity": {"_TOGETHER": inf, "_MANY_LABELS": inf, "_USUAL_DWELL": 0},
+    "detect.steps": {"_SHARP": 0},
+    "verdict.twins": {"_COPY": inf},
+    "stats.surprise": {"_LENGTHS": 1, "_DRIFT": 0, "_SPIKE": inf},
+    "discover.across": {"_FLOOR": 0},
+    "discover.within": {"_FLOOR": 0, "_ECHO": 0, "_INSTANT_FLOOR": 0, "_COPY": inf, "_APART": inf, "STRONG": 0},
+    "discover.covariances": {"_WILD": inf, "_SETTING": 0},
+    "discover.invariance": {"_CLEAR_CHANGE": 0, "_STEADIER": 1, "_COPY": inf},
+    "discover.loops": {"_LEFT": inf, "_INTEGRAL": -inf},
+    "discover.continuous": {"_AMPLE": 0},
 }
+TESTS = [
+    "verdict/test_stories.py",
+    "continuous/test_roots.py",
+    "discover",
+    "continuous",
+    "verdict/test_rivals.py",
+    "verdict/test_gates.py",
+    "verdict/test_reasoning.py",
+]
 
 
 def simulated():
@@ -69,20 +92,40 @@ def said(job, table, graph):
     return [(f.candidate, f.verdict, f.pattern, f.only_with, f.twins, f.limit, f.onset) for f in findings]
 
 
-def main():
-    surveys = {}
-    for name, plant, request in simulated():
-        with TemporaryDirectory() as folder:
-            config = rca.config.load(plant.write(Path(folder)))
-            pipeline.ingest(config)
-            surveys[name] = pipeline.survey(config, request)
+def links(job, table, graph):
+    return {(edge.cause, edge.effect, edge.confirmed) for edge in (*graph.edges, *graph.undecided)}
+
+
+def failing_test():
+    for tests in TESTS:
+        with redirect_stdout(io.StringIO()) as log:
+            pytest.main(["-n0", "-x", "-q", "--tb=no", str(Path(__file__).parents[1] / "tests" / tests)])
+        if failed := re.search(r"FAILED \S*::(\S+)", log.getvalue()):
+            return failed[1]
+    return "none"
+
+
+def main(folder):
+    asked, surveys = {}, {}
+    for k, (name, plant, request) in enumerate(simulated()):
+        (folder / str(k)).mkdir()
+        asked[name] = rca.config.load(plant.write(folder / str(k))), request
+        pipeline.ingest(asked[name][0])
+        surveys[name] = pipeline.survey(*asked[name])
     usual = {name: said(*survey) for name, survey in surveys.items()}
+
+    def moves(name, module):
+        if module.startswith("discover"):
+            return links(*pipeline.survey(*asked[name])) != links(*surveys[name])
+        return said(*surveys[name]) != usual[name]
+
     for module, values in OFF.items():
-        for threshold in (name for name in values if name in (sys.argv[1:] or values)):
+        for threshold in (name for name in values if not sys.argv[1:] or {name, module} & set(sys.argv[1:])):
             with patch(f"rca.{module}.{threshold}", values[threshold]):
-                moved = next((name for name, survey in surveys.items() if said(*survey) != usual[name]), "none")
+                moved = next((name for name in surveys if moves(name, module)), None) or failing_test()
             print(f"{module}.{threshold}: {moved}", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    with TemporaryDirectory() as scratch:
+        main(Path(scratch))
