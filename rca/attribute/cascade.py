@@ -11,6 +11,8 @@ from rca.model.hypothesis import COINCIDENCE, RARE, Hypothesis
 from rca.model.panel import Panel
 from rca.model.result import Objection
 
+_DWARFS = 10.0  # times as many standard deviations of normal running
+
 
 def cascades(panel: Panel, moves: Mapping[str, Hypothesis], links: "nx.DiGraph[str]", alpha: float) -> list[Hypothesis]:
     """The signals that follow no other, the largest surprise first. Early surprise counts for more than late.
@@ -88,14 +90,23 @@ def first_to_break(
 ) -> list[Hypothesis]:
     """In rank order. What an earlier root could have moved, by a link that normal running does not show, says so."""
     strong = [root for root in roots if root.p_value < alpha and not root.objections]
-    # Of those that had begun by the time the first was certain, the largest comes first. The rest go by size.
-    certain = min((root.latest for root in strong if not root.follows), default=np.inf)
-    first = [root for root in strong if root.onset <= certain and not root.follows][:1]
     either, causes, others = links.to_undirected(as_view=True), list[Hypothesis](), list[Hypothesis]()
 
+    def is_linked(one: Hypothesis, other: Hypothesis) -> bool:
+        return one.node in either and other.node in either and nx.has_path(either, one.node, other.node)
+
     def may_reach(cause: Hypothesis, other: Hypothesis) -> bool:
-        linked = cause.node in either and other.node in either and nx.has_path(either, cause.node, other.node)
-        return linked or (order.may_cause(cause.node, other.node) and cause.earliest <= other.latest)
+        return is_linked(cause, other) or (order.may_cause(cause.node, other.node) and cause.earliest <= other.latest)
+
+    def is_dwarfed(one: Hypothesis) -> bool:
+        """With no link between them, a slight change does not set off a sudden one that is many times as large."""
+        sudden = (other for other in own if other.timing.pattern != "ramp" and not is_linked(one, other))
+        return any(other.anomaly.z > _DWARFS * one.anomaly.z > 0 for other in sudden)
+
+    # Of those that had begun by the time the first was certain, the largest comes first. The rest go by size.
+    own = [root for root in strong if not root.follows]
+    weighty = [root for root in own if not is_dwarfed(root)]
+    first = [root for root in weighty if root.onset <= min(one.latest for one in weighty)][:1]
 
     for root in unique([*first, *strong, *roots]):
         before = next(iter(root.follows), None) or next((c.node for c in causes if may_reach(c, root)), None)

@@ -8,7 +8,7 @@ from rca.model.arrays import Floats
 from rca.model.hypothesis import Anomaly, Hypothesis, Timing
 from rca.model.panel import Panel
 from rca.model.result import Candidate
-from rca.stats.surprise import LEAD_IN, ARModel, excursion, surprise
+from rca.stats.surprise import LEAD_IN, ARModel, excursion, only_drifts, surprise
 
 BRIEF = 32  # ticks; a shorter window holds too few stretches to compare
 _STIRRED = 0.2  # p-value; too weak to report, yet enough to have pushed a sharper sensor
@@ -22,7 +22,7 @@ def change(panel: Panel, signal: Candidate, values: Floats, alpha: float, tests:
         both = (one for one in (excursion(values, normal), found) if one)
         found = min(both, key=lambda one: one.p_value, default=None)
         tests *= 2
-    if found is None or found.p_value >= _STIRRED:
+    if found is None or found.p_value >= _STIRRED or only_drifts(values, normal):
         return None
     start, earliest, latest = (float(panel.time[tick]) for tick in (found.start, found.earliest, found.latest))
     ended = None if found.end is None else float(panel.time[found.end]) + panel.period

@@ -31,7 +31,7 @@ class Regression:
     ) -> None:
         self.outcome, self.causes = sample[outcome].values, causes
         if len(sample) < 2 * FEWEST_UNITS:
-            raise NotIdentified(f"Only {len(sample)} tested units have it.")
+            raise NotIdentified(f"Too few tested units have it: {len(sample)}.")
         self.sample, columns = sample.grouped(), {name: sample[name] for name in sorted(set(covariates))}
         # A label with many levels is cheaper to subtract than to spell out in columns.
         wide = [name for name, column in columns.items() if name in always and len(column.levels) > _MANY_LEVELS]

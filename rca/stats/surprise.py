@@ -25,6 +25,8 @@ _NOTABLE = 3.0  # t; anything less is not worth a p-value
 _DRIFT = 4.0  # a series with few degrees of freedom may be a random walk, which leaves its range
 _TAILS = (2.0, 6.0)  # from the heaviest that has a variance, to about a normal tail at three standard deviations
 _FURTHEST = 100.0  # times the record
+_BLOCKS = 8  # of normal running
+_QUICKER = 3.0
 _SPIKE = 4.0  # standard deviations; a single wild reading counts as no more
 
 
@@ -96,7 +98,8 @@ def surprise(values: Floats, normal: Mask, stretch: Ints, level: float) -> Surpr
     recent = np.sort(np.column_stack([earlier(values, lag, stretch) for lag in range(LEAD_IN)]))
     despiked = np.roll(np.where(np.isnan(recent[:, -1]), np.nan, recent[:, LEAD_IN // 2]), -(LEAD_IN // 2))
     channels = [
-        _scans(despiked, normal, False),
+        # The median of a coarse sensor hardly ever moves, and then by a whole step. So it gets the readings' own noise.
+        _scans(despiked, normal, False, float(np.ptp(np.nanquantile(values[normal], [0.025, 0.975]))) / 4),
         _scans(innovations, normal, False),
         _scans(np.sqrt(abs(innovations)), normal, True),
     ]
@@ -114,7 +117,39 @@ def surprise(values: Floats, normal: Mask, stretch: Ints, level: float) -> Surpr
     ended = least * len(scans) < level and len(values) - over > max(over - start, 4 * _SHORTEST)
     kind = _kind(values[start : over + 1] - np.nanmean(values[normal]), all(scan.is_spread for scan, _ in beyond))
     latest = int(first.ticks[ends[0] - 1])
-    return Surprise(min(float(least) * len(scans), 1.0), kind, start, earliest, latest, over if ended else None)
+    p_value = min(float(least) * len(scans), _left_for_good(values, normal), 1.0)
+    return Surprise(p_value, kind, start, earliest, latest, over if ended else None)
+
+
+def _left_for_good(values: Floats, normal: Mask) -> float:
+    """The p-value of a level that holds far outside the whole of normal running. One burst or one step in a short
+    normal leaves the scans few degrees of freedom, and they would doubt even a flow that fell by half.
+
+    The medians of long blocks are compared with the furthest normal one, and with where a random walk might get to.
+    """
+    usual, window = (values[part & ~np.isnan(values)] for part in (normal, ~normal))
+    if (blocks := len(window) * _BLOCKS // len(usual)) < 2:
+        return 1.0
+    before, now = (
+        np.array([np.median(block) for block in np.array_split(part, count)]) - np.median(usual)
+        for part, count in ((usual, _BLOCKS), (window, min(blocks, _MOST_STRETCHES)))
+    )
+    walk = np.sqrt(np.mean(np.sort(np.diff(before) ** 2)[:-1]) * 2 * (blocks + _BLOCKS / 2))
+    held = max(np.minimum(side * now[1:], side * now[:-1]).max() for side in (1, -1))
+    scale = max(np.abs(before).max(), usual.std(), walk)
+    return float(8 * stdtr(_BLOCKS - 2, -held / scale)) if scale else 1.0
+
+
+def only_drifts(values: Floats, normal: Mask) -> bool:
+    """Whether normal running is one slow movement, such as a warm-up, and the window moves no quicker. That it levels
+    off or turns is then no news."""
+    ticks = np.flatnonzero(normal & ~np.isnan(values))
+    usual, design = values[ticks].astype(np.float64), np.vander(np.linspace(-1, 1, len(ticks)), 3)
+    if np.var(usual - design @ least_squares(design, usual)) >= np.var(usual) / 4:
+        return False
+    lags = [4**k for k in range(12) if 4**k < len(ticks)]
+    moves = ((np.nan_to_num(np.abs(values[lag:] - values[:-lag])), normal[lag:]) for lag in lags)
+    return all(move[~is_normal].max(initial=0) < _QUICKER * move[is_normal].max(initial=0) for move, is_normal in moves)
 
 
 def excursion(values: Floats, normal: Mask) -> Surprise | None:
@@ -169,7 +204,7 @@ def _tail(reference: Floats, free: float) -> tuple[float, float]:
     return float(max(np.sqrt(power), worst) * (1 + _DRIFT / free)), min(free, 2 + 6 / max(kurtosis, 1e-3))
 
 
-def _scans(channel: Floats, normal: Mask, is_spread: bool) -> list[_Scan]:
+def _scans(channel: Floats, normal: Mask, is_spread: bool, noise: float = 0.0) -> list[_Scan]:
     known = ~np.isnan(channel)
     usual, ticks = channel[known & normal], np.flatnonzero(known & ~normal)
     scans: list[_Scan] = []
@@ -182,6 +217,7 @@ def _scans(channel: Floats, normal: Mask, is_spread: bool) -> list[_Scan]:
             free = _freedom(reference)
             ends, means = _means(window, length)
             (low, low_free), (high, high_free) = (_tail(side * reference, free) for side in (-1, 1))
+            low, high = (max(side, noise / np.sqrt(length)) for side in (low, high))
             t = np.abs(means) / np.where(means > 0, high, low)
             far, p_values = t >= min(t.max(), _NOTABLE), np.full(len(t), np.inf)
             p_values[far] = 2 * stdtr(np.where(means > 0, high_free, low_free)[far], -t[far]) * len(ends)

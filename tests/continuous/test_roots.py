@@ -42,3 +42,34 @@ def test_the_follower_of_a_noisily_measured_cause_is_not_listed(explain, wander,
     feed = wander(rng, TICKS) + 5 * BROKEN
     log = {"feed": feed + 1.3 * rng.normal(size=TICKS), "level": np.roll(feed, 2) + 0.2 * wander(rng, TICKS)}
     assert said(explain(log, SINCE)) == {"feed": "cause"}
+
+
+def rig(rng):
+    """A short test run, whose fluid is still warming up. Its flow meter counts whole litres."""
+    at = np.arange(1100)
+    fluid = 25 + 1 - np.exp(-at / 1000) + 0.005 * rng.normal(size=1100)
+    flow = np.round(32 + 0.35 * rng.normal(size=1100)) + 0.001 * rng.normal(size=1100)
+    return {"fluid": fluid, "flow": flow, "shake": rng.normal(size=1100)}, at
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_coarse_sensor_that_rests_on_its_next_step_for_a_moment_is_no_fault(explain, seed):
+    assert said(explain(rig(np.random.default_rng(seed))[0], 400 * 60)) == {}
+
+
+@pytest.mark.parametrize("before", ["the warm-up ends", "a slight shift", "a burst in normal running"])
+def test_a_flow_that_falls_by_half_is_the_first_cause_whatever_came_before(explain, before):
+    rng = np.random.default_rng(1)
+    log, at = rig(rng)
+    if "warm-up" in before:
+        log["fluid"] = 25 + np.minimum(at, 480) / 300 + 0.005 * rng.normal(size=1100)
+    log["shake"] += 2 * (at > 450) * ("shift" in before)
+    log["flow"] -= 16 * (at >= 570) + 6 * (np.abs(at - 200) < 6) * ("burst" in before)
+    found = said(explain(log, 400 * 60))
+    assert next(iter(found.items())) == ("flow", "cause") and "fluid" not in found
+
+
+def test_a_warm_up_that_turns_into_a_runaway_is_a_fault(explain):
+    log, at = rig(np.random.default_rng(0))
+    log["fluid"] += 4 * np.clip((at - 570) / 100, 0, 1)
+    assert said(explain(log, 400 * 60)) == {"fluid": "cause"}
