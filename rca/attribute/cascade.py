@@ -98,15 +98,21 @@ def first_to_break(
     def may_reach(cause: Hypothesis, other: Hypothesis) -> bool:
         return is_linked(cause, other) or (order.may_cause(cause.node, other.node) and cause.earliest <= other.latest)
 
+    def is_upstream(one: Hypothesis, other: Hypothesis) -> bool:
+        """A controller's output, or any steep mechanism, can move by more than its cause accounts for."""
+        is_large = is_linked(one, other) and 2 * one.anomaly.z > other.anomaly.z
+        return is_large and nx.has_path(links, one.node, other.node) and not nx.has_path(links, other.node, one.node)
+
     def is_dwarfed(one: Hypothesis) -> bool:
         """With no link between them, a slight change does not set off a sudden one that is many times as large."""
         sudden = (other for other in own if other.timing.pattern != "ramp" and not is_linked(one, other))
         return any(other.anomaly.z > _DWARFS * one.anomaly.z > 0 for other in sudden)
 
-    # Of those that had begun by the time the first was certain, the largest comes first. The rest go by size.
+    # Of those that had begun by the time the first was certain, the largest with none upstream comes first.
     own = [root for root in strong if not root.follows]
     weighty = [root for root in own if not is_dwarfed(root)]
-    first = [root for root in weighty if root.onset <= min(one.latest for one in weighty)][:1]
+    early = [root for root in weighty if root.onset <= min(one.latest for one in weighty)]
+    first = sorted(early, key=lambda root: any(is_upstream(other, root) for other in early))[:1]
 
     for root in unique([*first, *strong, *roots]):
         before = next(iter(root.follows), None) or next((c.node for c in causes if may_reach(c, root)), None)

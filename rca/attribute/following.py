@@ -77,16 +77,19 @@ def _parents(panel: Panel, links: "nx.DiGraph[str]", node: str) -> dict[str, flo
 
 
 def noise_term(panel: Panel, links: "nx.DiGraph[str]", node: str) -> Floats | None:
+    """What its causes leave of it."""
+    fitted = _mechanism(panel, node, _parents(panel, links, node))
+    return None if fitted is None else left_by(fitted[0], panel.values[panel.rows[node]], fitted[1])
+
+
+def left_by(mechanism: Mechanism, values: Floats, usual: Ints) -> Floats:
     """Each half of normal running is predicted from the other, so that it fits no better than the window can."""
-    if (fitted := _mechanism(panel, node, _parents(panel, links, node))) is None:
-        return None
-    mechanism, usual, _ = fitted
     centred = mechanism.features - mechanism.features[:, usual].mean(axis=1, keepdims=True)
     first, second = (mechanism.weights(half) @ centred for half in np.array_split(usual, 2))
     middle, last = usual[len(usual) // 2], usual[-1]
     predicted = np.concatenate([second[:middle], first[middle:last], (first + second)[last:] / 2])
     predicted[[middle, last]] = np.nan  # no lag may reach from one fit to another
-    return np.asarray(panel.values[panel.rows[node]] - predicted)
+    return np.asarray(values - predicted)
 
 
 def followed(

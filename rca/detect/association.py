@@ -155,12 +155,15 @@ def _with_leeway(table: UnitTable, current: Fitted) -> tuple[Fit, Floats]:
     """The model, with what its terms may plausibly have missed. Left out, that makes whatever goes with a term look
     like a further cause.
 
-    Two faults may add their risks where the model multiplies them, or the reverse. And each machine's sensor has its
-    own calibration, which moves a curve sideways.
+    Two faults may add their risks where the model multiplies them, or the reverse, and one may hurt some products
+    more than others. And each machine's sensor has its own calibration, which moves a curve sideways.
     """
     now = current.fit
     columns = [a * b for a, b in combinations(map(current.harm, current.terms[:_MOST_OVERLAPS]), 2)]
+    products = [given for given in table.of_origin("given") if 1 < len(given.levels) <= MOST_MACHINES][:1]
     for term in current.terms:
+        for given in products if term.column.levels else ():
+            columns += list(current.harm(term) / 2 * (given.codes == np.c_[: len(given.levels)]))
         machine, names = table.machines_of(term.column)
         if term.curve and term.column.origin == "signal" and 1 < len(names) <= MOST_MACHINES:
             shifts = (term.column.values + side * _CALIBRATION * term.curve.scale for side in (1, -1))

@@ -113,7 +113,8 @@ def _of_label(table: UnitTable, current: Fitted, score: Score, scope: Mask, blan
             if _likelihood(current, regressor * at_once) > _likelihood(current, regressor * rising):
                 contrast, (onset, end) = sudden, step
         ended = end if contrast.form == "during" and end <= clock[inside].max() else None
-        when = Timing("ramp" if contrast.form == "ramp" else "episode" if ended else "shift", onset, ended)
+        if contrast.form == "ramp" or ended or onset[0] > np.nanmin(clock):
+            when = Timing("ramp" if contrast.form == "ramp" else "episode" if ended else "shift", onset, ended)
         regressor = regressor * timing(contrast.form, clock, onset[0], end)
         exposed = inside & (clock >= onset[1]) & (clock < (ended or np.inf))
     elif clock is not None and column.origin != "machine":
@@ -202,6 +203,10 @@ def _of_number(table: UnitTable, current: Fitted, score: Score, scope: Mask, bla
     ends = {side: (float(np.nanmin(side * z)), 0.0)} if column.origin == "tool" else ends
     if not ends[side][1] and column.origin != "tool":
         ends[side] = max(ends[side][0], _where_harm_begins(one.fit, curve.hinges[0], z, regressors[:, 0])), 0.0
+    if ends[side][0] > curve.hinges[0].knot and not ends[side][1] and column.origin != "tool":
+        whole = current.having([*current.terms, Term(column, regressors, precision, curve)], rescale=False)
+        rows = curve.scope & ~np.isnan(z)
+        ends[side] = _before_levelling(side * z[rows], whole.harm(whole.terms[-1])[rows], ends[side][0]), 0.0
     curve = replace(curve, safe={side: end[0] for side, end in ends.items()}, gap={s: e[1] for s, e in ends.items()})
     low, high = curve.limit(-1), curve.limit(1)
     held = np.where(curve.scope, np.clip(values, low, high), values)
@@ -223,6 +228,19 @@ def _where_harm_begins(fit: Fit, hinge: Hinge, z: Floats, regressor: Floats) -> 
     # Past a sudden step, few units lie short of that value, and yet it is as harmful as any.
     held = fit.model.mean(fit.eta - slope * np.maximum(regressor - hinge(np.array(hinge.side * begins)), 0))
     return float(begins) if np.sum(held - without) < _LEFT_AT_LIMIT * excess.sum() else -np.inf
+
+
+def _before_levelling(z: Floats, harm: Floats, usual: float) -> float:
+    """Where most units are past a limit, the usual value is as harmful as any. The safe range then ends where a
+    quarter of the harm is done."""
+    order = np.argsort(z)
+    low, middle, high = np.interp([np.quantile(z, 0.05), usual, np.quantile(z, 0.95)], z[order], harm[order])
+    is_level = high - middle < _LEFT_AT_LIMIT * (middle - low) > 0
+    return (
+        float(z[(z < usual) & (harm <= low + _LEFT_AT_LIMIT * (middle - low))].max(initial=z.min()))
+        if is_level
+        else usual
+    )
 
 
 def _safe_end(z: Floats, knot: float) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """A backdoor set as covariates of the outcome's model."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,13 +8,15 @@ from scipy.special import ndtri
 
 from rca.effects.outcome import UNSHRUNK, Fitted
 from rca.effects.sample import FEWEST_UNITS, Sample
-from rca.model.arrays import Floats
+from rca.model.arrays import Floats, Mask
 from rca.model.hypothesis import Term
-from rca.model.table import UnitTable
+from rca.model.table import Response, UnitTable
 from rca.stats.basis import terms
+from rca.stats.groups import group_means
 from rca.stats.linear import least_squares
 
 _MOST_LEVELS = 60  # of a covariate; one with more is a batch, and the model has those
+_SETTLING = 5  # rows
 _CURVE = 4  # coefficients
 
 
@@ -27,6 +29,22 @@ def adjusted(
     model = model.adjusted(UNSHRUNK * (design - design.mean(axis=0)))
     nodes = (table.column(name, step=term.column.step) for name in adjust if name in table.nodes)
     return _apart_where_unknown(model, term, [np.isnan(column.values) for column in nodes])
+
+
+def misleading_units(table: UnitTable, response: Response, term: Term) -> Iterator[Mask]:
+    """Sets of units that can fake an effect, so that it must show without them too."""
+    # A unit gets one defect code, so a machine with many cracks shows fewer stains, and its siblings look stained.
+    for whole in table.responses:
+        if whole.name == response.outcome != response.name and whole.kind == "binary":
+            yield (whole.values == 1) & (response.values == 0)
+    # After a change of grade, a signal that the grade sets shows how far the change has got, which the label does not.
+    values = table.column(term.column.node, step=term.column.step).values.astype(np.float64)
+    is_number = term.column.origin in ("signal", "factor") and not term.column.levels and table.sequence is not None
+    for given in table.of_origin("given") if is_number else ():
+        changes = np.abs(np.diff(given.values, prepend=given.values[0])) > 0
+        grade = np.unique(given.values, return_inverse=True)[1]
+        if changes.mean() < 1 / _SETTLING and 2 * np.nanvar(values - group_means(values, grade)) < np.nanvar(values):
+            yield np.convolve(changes, np.ones(_SETTLING), "same") > 0
 
 
 def _as_the_givens_set_it(table: UnitTable, term: Term) -> Floats:
@@ -45,7 +63,7 @@ def _as_the_givens_set_it(table: UnitTable, term: Term) -> Floats:
     return terms(predicted, False, _CURVE).clip(-5, 5)
 
 
-def _apart_where_unknown(model: Fitted, term: Term, gaps: Sequence[np.ndarray]) -> Fitted:
+def _apart_where_unknown(model: Fitted, term: Term, gaps: Sequence[Mask]) -> Fitted:
     """Units that lack a confounder's value stay confounded. Where the effect is plainly larger in them, as that of a
     stand-in is where the cause is measured on a sample only, they get an effect of their own."""
     gaps = [gap for gap in gaps if FEWEST_UNITS <= gap.sum() <= len(gap) - FEWEST_UNITS]

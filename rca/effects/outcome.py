@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rca.model.arrays import Floats, Ints
+from rca.model.arrays import Floats, Ints, Mask
 from rca.model.hypothesis import Term
 from rca.model.result import LossUnit
 from rca.model.table import Column, Response, UnitTable
@@ -56,6 +56,10 @@ class Fitted:
     def without(self, terms: Sequence[Term]) -> "Fitted":
         """Keeps the dispersion, so that the likelihoods can be compared."""
         return self.having([term for term in self.terms if term not in terms], rescale=False)
+
+    def leaving_out(self, units: Mask) -> "Fitted":
+        model = replace(self.fit.model, weights=self.fit.model.weights * ~units)
+        return Fitted.of(model, self.covariates, self.terms, self.fit) if model.weights.any() else self
 
     def adjusted(self, covariates: Floats) -> "Fitted":
         """With these covariates too."""

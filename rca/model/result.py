@@ -168,7 +168,7 @@ Absence = Literal["constant", "no_data", "follows", "not_searched"]
 class Undecided(Candidate):
     """Something that is neither named nor cleared."""
 
-    reason: Literal["imprecise", "tied", "twin", "carries", "hidden", "reacts", Absence]
+    reason: Literal["imprecise", "tied", "twin", "carries", "drives", "gaps", "hidden", "reacts", Absence]
     because_of: str | None = None
     crude_z: float | None = None
     bound: float | None = None

@@ -13,6 +13,7 @@ from rca.effects.outcome import Fitted, Scale
 from rca.model.arrays import Floats
 from rca.model.result import LOOKS_GUILTY, Candidate, Cleared, Finding, Undecided
 from rca.model.table import Column, UnitTable
+from rca.stats.changes import CHANGED
 from rca.stats.groups import group_means
 from rca.stats.threads import mapped
 from rca.verdict.gates import Inquiry, own_share
@@ -38,6 +39,7 @@ def clearing(
     named |= {Candidate(step=cause.step, machine=cause.machine, factor="machine") for cause in causes if cause.machine}
     named_nodes = {c.node for f in findings for c in (f, *f.twins)}
     links = nx.DiGraph([(edge.cause, edge.effect) for edge in graph.edges])
+    chronic = [cause for cause in causes if cause.pattern == "chronic" and cause.node in links]
     y = np.where(start.fit.model.weights > 0, start.fit.model.y, np.nan)
     residuals = np.nan_to_num(y - np.nanmean(y)) * start.fit.model.weights
     plain = [f for f in families if f.group not in ("together", "in time") and f.column.summary in ("mean", "value")]
@@ -58,6 +60,10 @@ def clearing(
                 f.node for f in findings if who == f.only_with or (who.step, who.machine) == (f.step, f.machine)
             )
             return Undecided(**dict(who), reason="carries", because_of=within, crude_z=z)
+        if driven := next((f.node for f in chronic if column.node in nx.ancestors(links, f.node)), None):
+            return Undecided(**dict(who), reason="drives", because_of=driven, crude_z=z)
+        if column.node not in graph.censored and _worse_without(column, sized):
+            return Undecided(**dict(who), reason="gaps", crude_z=z)
         along = _along_graph(column.node, links, causes)
         tried = [contrast] if column.node in named_nodes else [contrast, worst.get(column.node, (0, None))[1]]
         bound = _bound(scale, sized, list(_worst_ways(column, tried))) if contrast else None
@@ -81,6 +87,12 @@ def clearing(
         tuple(one for one in entries if isinstance(one, Cleared)),
         tuple(one for one in entries if isinstance(one, Undecided)),
     )
+
+
+def _worse_without(column: Column, model: Fitted) -> bool:
+    """Its bound holds only for the units that have a value. Of a column that most lack, the gaps say nothing."""
+    gaps = np.isnan(column.data) if column.rows is None else np.zeros(0, bool)
+    return bool(gaps.any() and exact_scores(model.fit, [1.0 * gaps])[0] > CHANGED)
 
 
 def _best_of_each(

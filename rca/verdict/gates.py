@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from rca.detect.screen import exact_scores, gain
 from rca.discover.anm import is_effect
-from rca.effects.adjusting import adjusted
+from rca.effects.adjusting import adjusted, misleading_units
 from rca.effects.loss import avoidable, sized
 from rca.effects.machines import Comparison, effects
 from rca.effects.outcome import Fitted, Scale
@@ -120,7 +120,8 @@ def assess(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis) -> A
         adjusted(model, root.term, inquiry.table, sample, [name for name in adjust if name in sample.columns], in_model)
         for adjust in (estimand.adjust, *estimand.alternatives)
     ]
-    shown = [avoidable(one, root.counterfactual, scale.search.weights) for one in models]
+    checked = [*models, *map(models[0].leaving_out, misleading_units(inquiry.table, inquiry.response, root.term))]
+    shown = [avoidable(one, root.counterfactual, scale.search.weights) for one in checked]
     is_clear = all(estimate.value > _Z * estimate.error for estimate in shown)
     objection = _tied(inquiry, root, estimand, is_clear) or _against_slope(inquiry, scale, root, reacts)
     objection = objection or (None if is_clear else Objection(ground="reacts" if reacts else "no_effect"))

@@ -11,9 +11,11 @@ from rca.attribute.alarms import Firing, spells, triggers
 from rca.attribute.cascade import cascades, chain, first_to_break, following, set_off, unique
 from rca.attribute.excursion import behind, pusher
 from rca.attribute.following import followed, lagged_links, noise_term, pushers
-from rca.detect.change import change, outcome_change
+from rca.attribute.operating import off_their_curves
+from rca.detect.change import BRIEF, change, outcome_change
 from rca.detect.rarity import rarities
 from rca.graph.process import ProcessOrder
+from rca.model.arrays import Floats
 from rca.model.graph import CausalGraph
 from rca.model.hypothesis import Hypothesis
 from rca.model.panel import LEAST_NORMAL, Panel
@@ -23,6 +25,7 @@ from rca.model.result import Objection
 _SUSPECT = 0.5  # p-value
 _SMALL = 0.2  # standard deviations of normal running: Cohen's small effect
 _EXACT = 0.9  # of the variance
+_LAST_RESORT = 20  # it gets a twentieth of the error budget
 _FEWEST_LISTED = 3
 
 
@@ -47,8 +50,17 @@ class Incident:
         busy = {node for node, log in panel.states.items() if np.searchsorted(log.time, panel.since) > LEAST_NORMAL}
         nodes = [node for node in panel.rows if node not in panel.states or (node in busy and not panel.alarms)]
 
-        def changed(node: str, values: np.ndarray | None) -> Hypothesis | None:
-            return None if values is None else change(panel, panel.signal(node), values, self.alpha, 2 * len(nodes))
+        def changed(node: str, values: Floats | None, tests: int = 2) -> Hypothesis | None:
+            return None if values is None else change(panel, panel.signal(node), values, self.alpha, tests * len(nodes))
+
+        def unlinked(node: str, left: Floats | None, tests: int) -> dict[str, Hypothesis]:
+            """A signal may keep to its usual range and yet stop answering to its causes."""
+            if left is None or not (move := changed(node, left, tests)) or move.p_value >= self.alpha:
+                return {}
+            self._left[node] = left
+            usual = [np.nanstd(values[panel.normal]) for values in (left, panel.values[panel.rows[node]])]
+            is_small = move.anomaly.z * usual[0] < _SMALL * usual[1]
+            return {node: replace(move, objections=(Objection(ground="small"),)) if is_small else move}
 
         stirred = {node: move for node in nodes if (move := changed(node, panel.values[panel.rows[node]]))}
         moves = dict(stirred)
@@ -59,13 +71,17 @@ class Incident:
                 if not moves[node].follows and (cause := pusher(panel, self._certain, stirred, own, self.alpha)):
                     moves[node] = replace(own, follows=(cause,))
             elif not lags and not (own and own.p_value < self.alpha):
-                # A signal may keep to its usual range and yet stop answering to its causes.
-                move = changed(node, noise := noise_term(panel, self.links, node))
-                if move and noise is not None and move.p_value < self.alpha:
-                    usual = [np.nanstd(values[panel.normal]) for values in (noise, panel.values[panel.rows[node]])]
-                    is_small = move.anomaly.z * usual[0] < _SMALL * usual[1]
-                    moves[node] = replace(move, objections=(Objection(ground="small"),)) if is_small else move
+                moves |= unlinked(node, noise_term(panel, self.links, node), 2)
+        # A signal that left the curve takes its neighbours' predictions with it, so this is the last thing to try.
+        if not any(move.p_value < self.alpha for move in moves.values()):
+            for node, left in off_their_curves(panel):
+                moves |= unlinked(node, left, _LAST_RESORT)
         return moves
+
+    @cached_property
+    def _left(self) -> dict[str, Floats]:
+        """The series in which `moves` saw a change, where that is not the signal itself."""
+        return {}
 
     @cached_property
     def first(self) -> list[Hypothesis]:
@@ -100,6 +116,14 @@ class Incident:
         if outcome in self._declared and self._declared.in_degree(outcome):
             links = self._declared  # the config gives the graph, and few readings cannot improve on it
         harm, ranked = outcome_change(panel, outcome, self.alpha), behind(panel, outcome, moves, links, self.alpha)
+        is_open = harm and harm.p_value < self.alpha and np.count_nonzero(~panel.normal) >= BRIEF
+        if is_open and not any(root.p_value * len(panel.signals) < self.alpha for root in ranked):
+            # What kept to its range but left its relation, as a dose may leave the feed, is judged by that.
+            hidden = {node: move for node, move in self.moves.items() if node in self._left and not move.objections}
+            values = np.array(
+                [self._left[node] if node in hidden else panel.values[k] for node, k in panel.rows.items()]
+            )
+            ranked = behind(replace(panel, values=values), outcome, moves | hidden, links, self.alpha)
         roots = [replace(r, p_value=max(r.p_value * len(panel.signals), harm.p_value if harm else 1)) for r in ranked]
         return roots[:1] + [root if root.objections else following(root, roots[0].node) for root in roots[1:]]
 

@@ -73,3 +73,36 @@ def test_a_warm_up_that_turns_into_a_runaway_is_a_fault(explain):
     log, at = rig(np.random.default_rng(0))
     log["fluid"] += 4 * np.clip((at - 570) / 100, 0, 1)
     assert said(explain(log, 400 * 60)) == {"fluid": "cause"}
+
+
+def load(rng, low, high):
+    return np.convolve(np.repeat(rng.uniform(low, high, TICKS // 100 + 1), 100), np.ones(5) / 5)[50 : TICKS + 50]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("wear", [0, 0.08])
+def test_a_pump_that_leaves_its_curve_is_found_within_its_usual_range(explain, wear, seed):
+    rng = np.random.default_rng(seed)
+    speed, noise = load(rng, 0.6, 1), rng.normal(size=(3, TICKS))
+    head = 40 * speed**2 * (1 - wear * BROKEN) + 0.2 * noise[0]
+    found = said(
+        explain({"speed": 1500 * speed + noise[1], "head": head, "power": 20 * speed**3 + 0.1 * noise[2]}, SINCE)
+    )
+    assert [name for name, verdict in found.items() if verdict == "cause"] == ["head"] * bool(wear)
+
+
+def test_a_dose_that_leaves_its_ratio_to_the_feed_explains_the_outcome(explain, wander):
+    rng = np.random.default_rng(0)
+    feed = load(rng, 60, 120) + wander(rng, TICKS)
+    ratio = 1 + 0.015 * wander(rng, TICKS) - 0.08 * BROKEN
+    log = {"feed": feed, "dose": 0.1 * feed * ratio, "purity": 100 * ratio + 0.8 * rng.normal(size=TICKS)}
+    assert said(explain(log, SINCE, outcomes=[{"name": "purity", "worse": "lower"}]))["dose"] == "cause"
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_supply_that_fails_comes_before_the_valve_that_opens_wide(explain, wander, seed):
+    rng = np.random.default_rng(seed)
+    steam = 6 + 0.15 * wander(rng, TICKS) - 3 * BROKEN
+    valve = 40 + np.roll(np.where(steam > 5, 10 * (6 - steam), 55), 1) + 0.5 * wander(rng, TICKS)
+    valve[0] = 40
+    assert said(explain({"steam": steam, "valve": valve}, SINCE))["steam"] == "cause"

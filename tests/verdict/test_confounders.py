@@ -1,4 +1,4 @@
-"""A confounder is allowed for although some units lack it, or it acts together with another."""
+"""A confounder is allowed for although some units lack it, it acts together with another, or it takes time to act."""
 
 import numpy as np
 import pytest
@@ -47,3 +47,37 @@ def test_what_two_given_columns_set_together_is_blamed_only_if_it_acts(line, act
     given(plant, "length", length)
     weight = plant.number("b.weight", width * length + 0.15 * plant.noise())
     assert causes(plant, 1.5 * (weight if acts else width * length)) == ({"b.weight"} if acts else set())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_settles_with_the_outcome_after_a_change_of_grade_is_not_blamed(line, seed):
+    plant = line(seed, 1200)
+    grade = np.repeat(plant.rng.integers(3, size=40), 30)
+    given(plant, "grade", 1.0 * grade, ("G1", "G2", "G3"))
+    settled = np.convolve(np.r_[grade[:2], grade], [0.3, 0.4, 0.3], "valid")
+    plant.number("a.steam", settled + 0.05 * plant.noise())
+    assert causes(plant, 6 * settled) == set()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_siblings_of_a_machine_that_hurts_one_product_most_are_not_blamed(line, seed):
+    plant = line(seed, 2400)
+    product = np.repeat(plant.rng.integers(3, size=48), 50)
+    given(plant, "product", 1.0 * product, ("P1", "P2", "P3"))
+    plant.machine["a"] = np.where(plant.rng.random(2400) < 0.1 + 0.35 * product, 2, plant.machine["a"] % 2)
+    roughness = 2.8**product * np.exp(0.25 * plant.noise() + 0.26 * (plant.machine["a"] == 0))
+    findings = plant.explain(Response("roughness", "roughness", "measure", roughness)).findings
+    assert {f.machine for f in findings if f.verdict == "cause"} == {"a-1"}
+
+
+@pytest.mark.parametrize("stains", [False, True])
+def test_a_machine_is_blamed_for_a_code_only_if_it_shows_without_the_other_codes(surveyed, stains):
+    rng = np.random.default_rng(0)
+    machine = rng.integers(3, size=4000)
+    cracked = rng.random(4000) < np.where(machine == 0, 0.6, 0.03)
+    stained = rng.random(4000) < 0.2 + 0.15 * stains * (machine == 1)
+    result = np.where(cracked, "crack", np.where(stained, "stain", "OK"))
+    columns = {"machine": [f"M{k}" for k in machine], "speed": rng.normal(size=4000), "result": result}
+    explained = surveyed(columns, {"name": "result", "good": ["OK"]}).analysis.explained
+    stain = next(one.diagnosis for one in explained if "stain" in one.diagnosis.name)
+    assert [f.machine for f in stain.findings if f.verdict == "cause"] == ["M1"] * stains

@@ -166,3 +166,22 @@ def test_what_else_was_upset_at_the_same_moment_is_named_with_the_cause(line):
     heats, harm = warming(plant, 0.4)
     [found, *_] = plant.explain(measured(plant, harm)).findings
     assert len(found.twins) >= len(heats) / 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_limit_that_most_units_are_past_is_found(line, seed):
+    plant = line(seed, 1500)
+    heat = plant.number("a.heat", 200 + 5 * plant.noise())
+    [found, *_] = plant.explain(plant.defects(3.5 * (heat > 196), rate=1)).findings
+    assert (found.node, found.verdict) == ("a.heat", "cause") and 190 < found.limit.high < 197
+
+
+def test_what_moves_a_chronic_cause_and_what_bad_units_lack_are_not_cleared(line):
+    plant = line(0, 3000)
+    heat = plant.number("b.heat", plant.number("a.water", plant.noise()) + plant.noise())
+    skipped = plant.rng.random(plant.units) < 0.06
+    plant.number("a.torque", np.where(skipped, np.nan, plant.noise()))
+    plant.number("a.speed", np.where(plant.rng.random(plant.units) < 0.06, np.nan, plant.noise()))
+    diagnosis = plant.explain(measured(plant, heat + 2 * skipped))
+    assert causes(diagnosis) == ["b.heat"] and "speed" in [one.factor for one in diagnosis.cleared]
+    assert {(one.factor, one.reason) for one in diagnosis.undecided} >= {("water", "drives"), ("torque", "gaps")}

@@ -24,6 +24,8 @@ UNDECIDED = {
     "tied": "It hardly varies apart from {}, so there is no like for like.",
     "twin": "The data cannot tell it from {}.",
     "carries": "It is part of the finding on {}.",
+    "drives": "It moves {}, whose usual variation does harm, so it may be a way to control that.",
+    "gaps": "Units that lack its value are clearly worse. They may have missed an operation.",
     "hidden": "The config says that {}, which nothing measures, drives both it and the outcome.",
     "reacts": "It is changed in answer to the outcome, which may hide its effect.",
     "follows": "It follows from the outcome.",
@@ -56,7 +58,7 @@ def _undecided(case: Case) -> list[Block]:
 
 
 def _bound(case: Case, item: Cleared | Undecided) -> str:
-    if item.bound is None or item.reason in ("hidden", "reacts", "follows"):
+    if item.bound is None or item.reason in ("hidden", "reacts", "follows", "drives", "gaps"):
         return ""
     if case.diagnosis.loss is None:
         size = case.words.difference(case.diagnosis.name or "", item.bound, 2)
