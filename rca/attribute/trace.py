@@ -30,7 +30,7 @@ from rca.model.graph import CausalGraph
 from rca.model.hypothesis import RARE, Curve, Hypothesis, Term, Timing
 from rca.model.result import Limit
 from rca.model.table import Column, Recut, UnitTable
-from rca.stats.changes import usual_levels
+from rca.stats.changes import SIBLING_OFFSET, usual_levels
 
 # Shares of the loss that holding the touching value in its safe range would avoid.
 _LEAST_SHARE = 0.12
@@ -38,6 +38,7 @@ _LARGE_SHARE = 0.4
 _LEVEL_SHARE = 0.7  # of a change in a signal's peaks, that its mean must share to count as a change of level
 _LEAST_MARK = 0.15  # of a node's own variance, that a label must explain
 _LATER_SHARE = 0.7  # of the loss since a step, that a later change must account for to be the fault instead
+_ONE_LIMIT = 2 * SIBLING_OFFSET  # standard deviations; calibration parts no two siblings by more
 _SECOND_ROOT = 0.3  # of the first root's loss
 
 
@@ -321,6 +322,8 @@ def _limit(term: Term, curve: Curve, column: Column, values: Floats, among: Mask
     ends: dict[str, float] = {}
     for side in {hinge.side for hinge in curve.hinges} if among.any() else ():
         limit = curve.limit(side)[among] + side * (curve.gap[side] / 2 or curve.slack) * curve.scale
+        if np.ptp(limit) > _ONE_LIMIT * curve.scale:
+            continue  # each machine has a level of its own, and one limit would be wrong for all
         if column is term.column:
             ends["high" if side > 0 else "low"] = float(np.median(limit))
         else:

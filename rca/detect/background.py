@@ -91,7 +91,7 @@ class Nuisances:
             # A lenient look at the residuals may save two fits.
             may_drift = is_known or _differ(joined.fit, codes * _SPELLS + spell, _SPELLS, 0.5)
             if 0 < codes.max() < MOST_MACHINES and may_drift:
-                apart = replace(model, background=model.background.by_machine(codes, np.asarray(table.sequence)))
+                apart = replace(model, background=model.background.by_machine(codes, np.asarray(table.made)))
                 own = fit(apart, joined.fit.terms, joined.precision)
                 if is_known or own.log_marginal_likelihood > _if_shared(own, joined.precision) + _OWN_DRIFT:
                     self.drifting.add(names)

@@ -30,7 +30,9 @@ class Comparable:
 
     def limit(self, limit: Limit | None, harmed: Mask) -> Limit | None:
         """In the sensor's unit again. No one limit holds for products that run at different levels."""
-        if limit is None or (limit.node, limit.summary) not in self.levels:
+        if limit is None or limit.low is limit.high is None:
+            return None
+        if (limit.node, limit.summary) not in self.levels:
             return limit
         usual = np.unique(self._usual(limit.node, limit.summary)[harmed])
         ends = limit.model_dump(include={"low", "high"}, exclude_none=True)

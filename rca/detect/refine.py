@@ -198,15 +198,11 @@ def _of_number(table: UnitTable, current: Fitted, score: Score, scope: Mask, bla
     curve = replace(curve, slack=min(_NOTICEABLE / slope, float(reach[0]) / 4))
     give = 0.25 * slope * reach[0] + 1e-3
     precision = np.where(np.arange(len(reach)) < len(curve.hinges), VAGUE / 4, (reach / give) ** 2 + VAGUE)
-    ends = {hinge.side: _safe_end(hinge.side * z[curve.scope], hinge.knot) for hinge in curve.hinges}
+    ends = {hinge.side: _safe_end(hinge.side * z[curve.scope], hinge) for hinge in curve.hinges}
     side = curve.hinges[0].side
     ends = {side: (float(np.nanmin(side * z)), 0.0)} if column.origin == "tool" else ends
     if not ends[side][1] and column.origin != "tool":
         ends[side] = max(ends[side][0], _where_harm_begins(one.fit, curve.hinges[0], z, regressors[:, 0])), 0.0
-    if ends[side][0] > curve.hinges[0].knot and not ends[side][1] and column.origin != "tool":
-        whole = current.having([*current.terms, Term(column, regressors, precision, curve)], rescale=False)
-        rows = curve.scope & ~np.isnan(z)
-        ends[side] = _before_levelling(side * z[rows], whole.harm(whole.terms[-1])[rows], ends[side][0]), 0.0
     curve = replace(curve, safe={side: end[0] for side, end in ends.items()}, gap={s: e[1] for s, e in ends.items()})
     low, high = curve.limit(-1), curve.limit(1)
     held = np.where(curve.scope, np.clip(values, low, high), values)
@@ -230,27 +226,14 @@ def _where_harm_begins(fit: Fit, hinge: Hinge, z: Floats, regressor: Floats) -> 
     return float(begins) if np.sum(held - without) < _LEFT_AT_LIMIT * excess.sum() else -np.inf
 
 
-def _before_levelling(z: Floats, harm: Floats, usual: float) -> float:
-    """Where most units are past a limit, the usual value is as harmful as any. The safe range then ends where a
-    quarter of the harm is done."""
-    order = np.argsort(z)
-    low, middle, high = np.interp([np.quantile(z, 0.05), usual, np.quantile(z, 0.95)], z[order], harm[order])
-    is_level = high - middle < _LEFT_AT_LIMIT * (middle - low) > 0
-    return (
-        float(z[(z < usual) & (harm <= low + _LEFT_AT_LIMIT * (middle - low))].max(initial=z.min()))
-        if is_level
-        else usual
-    )
-
-
-def _safe_end(z: Floats, knot: float) -> tuple[float, float]:
+def _safe_end(z: Floats, hinge: Hinge) -> tuple[float, float]:
     """The last safe value, and the width of the empty range after it.
 
-    Harm that begins at once is counted from the usual value. A number that is run at a few settings is safe up to the
+    Harm that grows all along is counted from the usual value. A number that is run at a few settings is safe up to the
     last good one, whichever is the usual.
     """
-    z = np.sort(z[~np.isnan(z)])
-    usual = max(knot, min(float(np.median(z)), 0.0))
+    z, knot = np.sort(z[~np.isnan(z)]), hinge.knot
+    usual = knot if np.isfinite(hinge.cap) else max(knot, min(float(np.median(z)), 0.0))
     # Slices of time that span a change of setting leave the range between two settings sparse, and not empty.
     for apart, least in ((1, z.std() / 2), (len(z) // 10 + 1, z.std())):
         widths, below = z[apart:] - z[:-apart], np.arange(1, len(z) - apart + 1) / len(z)
@@ -269,9 +252,12 @@ def _best_hinge(
     """The best hinge and the best step by score; where they are close, refits decide. Returns the likelihood too."""
     knots = _knots(side * z[frame.scope], _KNOT_SHARES[3 * outward :])
     best: list[tuple[float, float, Hinge]] = []
-    for penalty, cap in [(0.0, np.inf)] + [(2 * _PARTICULAR, _STEP)] * (not outward):
+    for penalty, cap in [(0.0, np.inf)] + [(2 * _PARTICULAR, _STEP)] * (
+        not outward or bool(frame.hinges[0].cap < np.inf)
+    ):
         widths = np.diff(knots, append=np.inf) if cap < np.inf else np.full(len(knots), np.inf)
         hinges = [Hinge(side, float(knot), min(cap, width)) for knot, width in zip(knots, widths, strict=True)]
+        hinges += _sharpest(current.fit, side, np.where(frame.scope, z, np.nan), knots[0]) if cap < np.inf else []
         scores = exact_scores(current.fit, (hinge(z) * frame.scope for hinge in hinges))
         best.append((max(scores.max(), 0) ** 2 / 2 - penalty, penalty, hinges[int(np.argmax(scores.round(4)))]))
     if max(merit for merit, _, _ in best) < 0.5:
@@ -281,6 +267,18 @@ def _best_hinge(
         if merit >= 0.85 * max(merit for merit, _, _ in best) - 0.5:
             refits.append((_likelihood(current, hinge(z) * frame.scope) - penalty, (hinge,)))
     return max(refits, key=lambda refit: refit[0])
+
+
+def _sharpest(fit: Fit, side: int, z: Floats, least: float) -> list[Hinge]:
+    """A short step about the value that parts the residuals best, which may lie anywhere between two knots."""
+    rows = np.flatnonzero(~np.isnan(z))
+    rows = rows[np.argsort(-side * z[rows], kind="stable")]
+    sums, weights = np.cumsum(fit.residuals[rows]), np.cumsum(fit.information[rows])
+    merit = (sums - weights * sums[-1] / weights[-1]) / np.sqrt(
+        weights * (1.02 - weights / weights[-1]) + weights[-1] / 50
+    )
+    knot = float(side * z[rows[np.argmax(merit)]]) - _STEP / 4
+    return [Hinge(side, knot, _STEP / 2)] if knot >= least else []
 
 
 def _further_out(current: Fitted, curve: Curve, z: Floats) -> Hinge:

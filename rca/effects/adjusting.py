@@ -37,6 +37,10 @@ def misleading_units(table: UnitTable, response: Response, term: Term) -> Iterat
     for whole in table.responses:
         if whole.name == response.outcome != response.name and whole.kind == "binary":
             yield (whole.values == 1) & (response.values == 0)
+    # A unit that skipped a step seems to have waited all that time.
+    if term.column.origin == "wait" and (place := list(table.stays).index(term.column.step or "")):
+        skipped = list(table.stays.values())[place - 1].machine < 0
+        yield from [skipped] if (skipped & ~np.isnan(term.column.values)).any() else []
     # After a change of grade, a signal that the grade sets shows how far the change has got, which the label does not.
     values = table.column(term.column.node, step=term.column.step).values.astype(np.float64)
     is_number = term.column.origin in ("signal", "factor") and not term.column.levels and table.sequence is not None

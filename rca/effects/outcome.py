@@ -247,7 +247,7 @@ def _background(table: UnitTable, response: Response, givens: list[Column], bins
     if len(labels) > 1 and (product := crossed(labels, len(table))).max() < _MOST_CROSSED:
         labels.append(product)  # one size of one style may be harder to make than either says
     zeros = np.zeros(len(table), np.int64)
-    batch, clock = table.batch if response.part is None else None, table.sequence
+    batch, clock = table.batch if response.part is None else None, table.made
     if clock is None:
         return Background.of(zeros if batch is None else batch, labels, zeros, np.empty(0), 1.0)
     trials = len(table) if response.part is None else int(response.part.max()) + 1

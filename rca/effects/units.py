@@ -54,7 +54,7 @@ def sample_of(
     """A missing label is a label of its own, except for a subject. The air is taken at the first subject's step."""
     rows = np.flatnonzero(rows) if rows.dtype == bool else rows  # several times as quick to pick by
     numbers = {response.name: response.values for response in table.responses} | dict(more or {})
-    numbers |= {} if table.sequence is None else {TIME: table.sequence}
+    numbers |= {} if table.made is None else {TIME: table.made}
     step = next((home for node in subjects if node in table.nodes and (home := table.column(node).home)), None)
 
     def variable(node: str) -> Variable:
@@ -71,7 +71,7 @@ def sample_of(
         OnDemand([*numbers, *table.nodes], variable),
         (np.ones(len(table)) if weights is None else weights)[rows].astype(float),
         None if table.batch is None else table.batch[rows],
-        None if table.sequence is None else table.sequence[rows],
+        None if table.made is None else table.made[rows],
         clock=TIME,
         is_additive=any(table.is_running_total(table.column(node)) for node in subjects if node in table.nodes),
     )

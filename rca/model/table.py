@@ -193,6 +193,20 @@ class UnitTable:
         return self.position if self.time is None else self.time
 
     @cached_property
+    def made(self) -> Floats | None:
+        """The clock of the process's drift. Results may come hours after a unit left the line, and later for bad units
+        or for those of one machine. Then it is the time of leaving, by which the rows are not sorted."""
+        left = next((stays.end for stays in reversed(self.stays.values()) if np.isnan(stays.end).mean() < 1 / 2), None)
+        if self.time is None or left is None:
+            return self.sequence
+        soonest, usual, latest = np.nanquantile(self.time - left, [0.002, 0.5, 0.998])
+        return (
+            np.where(np.isnan(left), self.time - usual, left)
+            if latest - soonest > np.ptp(self.time) / 50
+            else self.time
+        )
+
+    @cached_property
     def nodes(self) -> dict[str, list[Column]]:
         found: dict[str, list[Column]] = {}
         for column in self.columns:

@@ -142,7 +142,7 @@ class _RawClock:
 
     def sequence(self, causes: list[Hypothesis]) -> tuple[Happening, ...]:
         events: dict[str, Happening] = {}
-        for cause in (cause for cause in causes if cause.node in self._seen):
+        for cause in (cause for cause in causes if cause.node in self._seen and cause.timing.onset):
             incident = self._seen[cause.node]
             harm = outcome_change(incident.panel, self._outcome, incident.alpha)
             moves = incident.moves | ({self._outcome: harm} if harm else {})

@@ -106,3 +106,11 @@ def test_a_supply_that_fails_comes_before_the_valve_that_opens_wide(explain, wan
     valve = 40 + np.roll(np.where(steam > 5, 10 * (6 - steam), 55), 1) + 0.5 * wander(rng, TICKS)
     valve[0] = 40
     assert said(explain({"steam": steam, "valve": valve}, SINCE))["steam"] == "cause"
+
+
+def test_an_input_whose_scatter_grows_is_named_for_an_outcome_with_two_limits(explain, wander):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        feed = wander(rng, TICKS, 0.9) * (1 + 2 * BROKEN)
+        log = {"feed": feed, "width": 10 + 0.3 * np.roll(feed, 10) + 0.15 * rng.normal(size=TICKS)}
+        assert said(explain(log, SINCE, outcomes=[{"name": "width", "limits": [9, 11]}]))["feed"] == "cause"

@@ -1,9 +1,14 @@
 """A confounder is allowed for although some units lack it, it acts together with another, or it takes time to act."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from rca.model.analysis import Analysis
 from rca.model.table import Column, Response
+from rca.verdict.diagnosis import diagnose
+from tests.verdict.conftest import PLANT
 
 
 def causes(plant, harm):
@@ -81,3 +86,26 @@ def test_a_machine_is_blamed_for_a_code_only_if_it_shows_without_the_other_codes
     explained = surveyed(columns, {"name": "result", "good": ["OK"]}).analysis.explained
     stain = next(one.diagnosis for one in explained if "stain" in one.diagnosis.name)
     assert [f.machine for f in stain.findings if f.verdict == "cause"] == ["M1"] * stains
+
+
+def with_late_results(plant, defects, delay):
+    """The table in the order of the results, which come `delay` seconds after each unit left the line."""
+    table, graph = plant.survey(defects)
+    order = np.argsort(time := table.time + delay, kind="stable")
+    stays = {
+        step: replace(one, machine=one.machine[order], start=one.start[order], end=one.end[order])
+        for step, one in table.stays.items()
+    }
+    columns = tuple(replace(column, data=column.data[order]) for column in table.columns)
+    responses = (replace(defects, values=defects.values[order]),)
+    table = replace(table, time=time[order], batch=None, stays=stays, columns=columns, responses=responses)
+    return diagnose(Analysis(table, graph), PLANT).explained[0].diagnosis.findings
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("harm", [0, 1.0])
+def test_failures_that_are_logged_hours_late_accuse_only_a_bad_machine(line, harm, seed):
+    plant = line(seed, 3000)
+    defects = plant.defects(harm * (plant.machine["b"] == 1), rate=0.08)
+    findings = with_late_results(plant, defects, 6 * 3600 * defects.values)
+    assert [f.machine for f in findings if f.verdict == "cause"] == ["b-2"] * bool(harm)

@@ -168,12 +168,31 @@ def test_what_else_was_upset_at_the_same_moment_is_named_with_the_cause(line):
     assert len(found.twins) >= len(heats) / 2
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_limit_that_most_units_are_past_is_found(line, seed):
-    plant = line(seed, 1500)
-    heat = plant.number("a.heat", 200 + 5 * plant.noise())
-    [found, *_] = plant.explain(plant.defects(3.5 * (heat > 196), rate=1)).findings
-    assert (found.node, found.verdict) == ("a.heat", "cause") and 190 < found.limit.high < 197
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("cut", [-0.8, -0.25, 0, 0.5])
+def test_a_step_is_placed_and_sized_however_many_units_are_past_it(line, cut, side):
+    plant = line(0, 2000)
+    heat = plant.noise()
+    plant.number("a.heat", side * heat)
+    [found, *_] = plant.explain(plant.defects(2.6 * (heat > cut), rate=0.03)).findings
+    assert found.verdict == "cause"
+    assert (found.limit.high if side > 0 else -found.limit.low) == pytest.approx(cut - 0.1, abs=0.2)
+    assert found.avoidable.estimate == pytest.approx(0.26 * np.sum(heat > cut), rel=0.2)
+
+
+def test_both_ends_of_a_narrow_window_are_found(line):
+    plant = line(0, 2000)
+    heat = plant.number("a.heat", plant.noise())
+    [found, *_] = plant.explain(plant.defects(2.8 * (np.abs(heat) > 0.4), rate=0.02)).findings
+    assert (found.limit.low, found.limit.high) == pytest.approx((-0.35, 0.35), abs=0.15)
+
+
+def test_machines_that_run_at_levels_of_their_own_get_no_common_limit(line):
+    plant = line(0, 3000)
+    own = plant.noise()
+    plant.number("a.pressure", 10 * plant.machine["a"] + own)
+    [found, *_] = plant.explain(plant.defects(2.8 * (own < -1.2))).findings
+    assert (found.node, found.verdict, found.limit) == ("a.pressure", "cause", None)
 
 
 def test_what_moves_a_chronic_cause_and_what_bad_units_lack_are_not_cleared(line):
