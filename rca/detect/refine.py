@@ -201,7 +201,7 @@ def _of_number(table: UnitTable, current: Fitted, score: Score, scope: Mask, bla
     ends = {hinge.side: _safe_end(hinge.side * z[curve.scope], hinge) for hinge in curve.hinges}
     side = curve.hinges[0].side
     ends = {side: (float(np.nanmin(side * z)), 0.0)} if column.origin == "tool" else ends
-    if not ends[side][1] and column.origin != "tool":
+    if not ends[side][1] and column.origin != "tool" and np.isinf(curve.hinges[0].cap):
         ends[side] = max(ends[side][0], _where_harm_begins(one.fit, curve.hinges[0], z, regressors[:, 0])), 0.0
     curve = replace(curve, safe={side: end[0] for side, end in ends.items()}, gap={s: e[1] for s, e in ends.items()})
     low, high = curve.limit(-1), curve.limit(1)
@@ -221,7 +221,7 @@ def _where_harm_begins(fit: Fit, hinge: Hinge, z: Floats, regressor: Floats) -> 
     if not (harmed := (excess := fit.mean - without) > 0).any():
         return -np.inf
     begins = np.quantile(hinge.side * z[harmed], _HARMLESS, weights=excess[harmed], method="inverted_cdf")
-    # Past a sudden step, few units lie short of that value, and yet it is as harmful as any.
+    # Past a steep rise, few units lie short of that value, and yet it may be as harmful as any.
     held = fit.model.mean(fit.eta - slope * np.maximum(regressor - hinge(np.array(hinge.side * begins)), 0))
     return float(begins) if np.sum(held - without) < _LEFT_AT_LIMIT * excess.sum() else -np.inf
 

@@ -120,7 +120,10 @@ def assess(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis) -> A
         adjusted(model, root.term, inquiry.table, sample, [name for name in adjust if name in sample.columns], in_model)
         for adjust in (estimand.adjust, *estimand.alternatives)
     ]
-    checked = [*models, *map(models[0].leaving_out, misleading_units(inquiry.table, inquiry.response, root.term))]
+    checked = [
+        *models,
+        *map(models[0].leaving_out, misleading_units(inquiry.analysis.table, inquiry.response, root.term)),
+    ]
     shown = [avoidable(one, root.counterfactual, scale.search.weights) for one in checked]
     is_clear = all(estimate.value > _Z * estimate.error for estimate in shown)
     objection = _tied(inquiry, root, estimand, is_clear) or _against_slope(inquiry, scale, root, reacts)
