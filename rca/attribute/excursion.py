@@ -13,7 +13,6 @@ from rca.model.panel import Panel
 from rca.model.result import Objection
 
 _IN_STEP = 0.7  # correlation: the one course explains half of the other
-_CLEAR = 0.02  # of its effect's z, what a cause must have moved by, however steady it is otherwise
 
 
 def _course(panel: Panel, values: Floats, delay: float = 0) -> Floats:
@@ -28,7 +27,7 @@ def pusher(
 ) -> str | None:
     """A cause that moved clearly, and in step with it. That asks nothing of their relation in normal running."""
     causes = (moves[c] for c in links.pred.get(move.node, ()) if c in moves and not links.has_edge(move.node, c))
-    clear = (c for c in causes if c.p_value < max(alpha, move.p_value) and c.anomaly.z > _CLEAR * move.anomaly.z)
+    clear = (c for c in causes if c.p_value < max(alpha, move.p_value))
     own = _course(panel, panel.values[panel.rows[move.node]])
     return next((c.node for c in clear if abs(_course(panel, panel.values[panel.rows[c.node]]) @ own) > _IN_STEP), None)
 

@@ -45,6 +45,8 @@ def test_a_common_state_is_blamed_when_it_fails_to_follow_its_partner(explain, n
     result = explain(normal + window((268, "trip", True), stuck_from=250), SINCE, **ALARM, **STEPS)
     assert ranked(result)[0] == ("arrived", "cause")
     assert next(h for h in result.outcomes[0].sequence if h.node == "s.arrived").what == "stayed off"
+    told = (result.outcomes[0].findings[0].onset.timestamp() - SINCE) % 86400
+    assert 261 < told < 261.3  # it was told to go at 260, and is overdue once it has taken longer than usual
 
 
 def test_the_config_s_graph_settles_what_time_stamps_cannot(explain, normal):

@@ -52,3 +52,11 @@ def test_a_short_window_is_traced_to_the_changed_signal_with_no_changed_ancestor
     )
     findings = result.outcomes[0].findings
     assert [f.node for f in findings if f.verdict == "cause"] == [findings[0].node] == ["s.valve"]
+
+
+def test_a_signal_that_moved_at_another_moment_than_the_outcome_is_no_cause(explain, wander):
+    rng, at = np.random.default_rng(0), np.arange(610)
+    log = {"valve": wander(rng, 610) + 30 * np.isin(at, (601, 602)), "delay": rng.normal(size=610) + 30 * (at >= 607)}
+    steps = [{"name": "s", "signals": ["valve"], "delay": "0s"}]
+    result = explain(log, since=600 * 60, steps=steps, outcomes=[{"name": "delay", "worse": "higher"}])
+    assert [(f.node, f.doubts) for f in result.outcomes[0].findings] == [("s.valve", ("size",))]

@@ -114,3 +114,9 @@ def test_an_input_whose_scatter_grows_is_named_for_an_outcome_with_two_limits(ex
         feed = wander(rng, TICKS, 0.9) * (1 + 2 * BROKEN)
         log = {"feed": feed, "width": 10 + 0.3 * np.roll(feed, 10) + 0.15 * rng.normal(size=TICKS)}
         assert said(explain(log, SINCE, outcomes=[{"name": "width", "limits": [9, 11]}]))["feed"] == "cause"
+
+
+def test_two_signals_that_rose_together_once_are_not_held_to_a_curve(explain):
+    at, noise = np.arange(1100), 0.01 * np.random.default_rng(0).normal(size=(2, 1100))
+    oil, water = np.interp(at, [0, 400, 1100], [0, 1, 0.1]), np.interp(at, [0, 400], [0, 2])
+    assert said(explain({"oil": oil + noise[0], "water": water + noise[1]}, 400 * 60)) == {}

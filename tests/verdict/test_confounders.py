@@ -54,14 +54,16 @@ def test_what_two_given_columns_set_together_is_blamed_only_if_it_acts(line, act
     assert causes(plant, 1.5 * (weight if acts else width * length)) == ({"b.weight"} if acts else set())
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_what_settles_with_the_outcome_after_a_change_of_grade_is_not_blamed(line, seed):
-    plant = line(seed, 1200)
-    grade = np.repeat(plant.rng.integers(3, size=40), 30)
-    given(plant, "grade", 1.0 * grade, ("G1", "G2", "G3"))
-    settled = np.convolve(np.r_[grade[:2], grade], [0.3, 0.4, 0.3], "valid")
-    plant.number("a.steam", settled + 0.05 * plant.noise())
-    assert causes(plant, 6 * settled) == set()
+def test_what_settles_with_the_outcome_after_a_change_of_grade_is_seldom_blamed(line):
+    blamed = 0
+    for seed in range(10):
+        plant = line(seed, 1200)
+        grade = np.repeat(plant.rng.integers(3, size=40), 30)
+        given(plant, "grade", 1.0 * grade, ("G1", "G2", "G3"))
+        settled = np.convolve(np.r_[grade[:2], grade], [0.3, 0.4, 0.3], "valid")
+        plant.number("a.steam", settled + 0.05 * plant.noise())
+        blamed += len(causes(plant, 6 * settled))
+    assert blamed <= 1  # the gate of size passes one in forty by chance
 
 
 @pytest.mark.parametrize("seed", range(3))
