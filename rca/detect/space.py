@@ -3,10 +3,10 @@
 The shares depend on the candidates alone, never on the outcome, so a weighted Bonferroni bound holds over them.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, combinations
+from itertools import chain, combinations, permutations
 
 import numpy as np
 from scipy.special import ndtr
@@ -35,6 +35,7 @@ _SUMMARY_WEIGHT = {"value": 1.0, "mean": 1.0, "max": 0.15, "min": 0.15, "spread"
 _MOVED_WEIGHT = 8.0
 _MOST_CONDITIONS = 12
 _MOST_POSITIONS = 128  # cavities of a mould
+_MOST_NUMBERS = 200  # of a step, among which set points are looked for
 _FURTHEST_PAIR = 8  # steps apart; all pairs beyond would together get a fourteenth of the weight
 _LEAST_UNITS = 5
 _RANK_SHARES = ndtr(RANK_EDGES)
@@ -124,7 +125,7 @@ def search_space(table: UnitTable) -> list[HypothesisFamily]:
 
     own = mapped(families_of, (column for column in columns if column.origin != "given"), len(table))
     pairs = _pairs(table, [column for column in columns if column.origin == "machine"])
-    families = [family for family in chain(pairs, *own) if family.weights.any()]
+    families = [family for family in chain(pairs, _deviations(table), *own) if family.weights.any()]
     totals: Counter[str] = Counter()
     for family in families:
         totals[family.group] += family.weights.sum()
@@ -185,6 +186,26 @@ def _pairs(table: UnitTable, machines: list[Column]) -> Iterator[HypothesisFamil
         apart = place[second.step or ""] - place[first.step or ""]
         if len(first.levels) > 1 < len(second.levels) and apart <= _FURTHEST_PAIR:
             yield _levels(first, "together", second, 3.0 / apart**2)
+
+
+def _deviations(table: UnitTable) -> Iterator[HypothesisFamily]:
+    """An actual value may do harm by how far it lies from its set point, which the set point's own range hides."""
+    by_step = defaultdict[str | None, list[Column]](list)
+    for column in map(table.column, sorted(table.nodes)):
+        if column.origin in ("signal", "factor") and not column.levels and column.rows is None:
+            by_step[column.step].append(column)
+    for columns in (columns for columns in by_step.values() if 1 < len(columns) <= _MOST_NUMBERS):
+        some = np.array([column.data[:: len(table) // 1000 + 1] for column in columns], np.float64)
+        distinct = [len(np.unique(values)) for values in some]
+        for a, b in permutations(range(len(columns)), 2):
+            # A set point has few values, and its actual value stays near it.
+            if 1 < distinct[b] < distinct[a] / 4 and 0 < np.nanvar(some[a] - some[b]) < np.nanvar(some[b]) / 4:
+                gaps = columns[a].data - columns[b].data
+                rows = _covered(~np.isnan(gaps))
+                bins = _rank_bins(gaps[rows])
+                yield HypothesisFamily(
+                    columns[a], "together", value_shapes(False), rows, bins, np.array([3.0]), partner=columns[b]
+                )
 
 
 def _rank_bins(values: Floats) -> Ints:

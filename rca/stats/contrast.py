@@ -161,11 +161,10 @@ class Groups:
         tests = [test.p_of_step()] if (test := self.contrast(values)) else []
         if self.are_periods:
             tests.append(self._p_of_ramp(values))
-            onsets, alone = self._p_of_onsets(values), (self.contrast(values, side) for side in (0, 1) if spreads[side])
-            is_unusual = min(onsets) < 0.05 and (
-                min(tests) < 0.05 or any(own and own.p_value() < 0.05 for own in alone)
-            )
-            tests += onsets if is_unusual else [1, 1]
+            alone = (self.contrast(values, side) for side in (0, 1) if spreads[side])
+            is_unusual = min(tests) < 0.05 or any(own and own.p_value() < 0.05 for own in alone)
+            onsets = self._p_of_onsets(values) if is_unusual else [1.0, 1.0]
+            tests += onsets if min(onsets) < 0.05 else [1, 1]
         return min(1.0, len(tests) * min(tests)) if tests else 1.0
 
     def p_of_scatter(self, values: Floats, enough: float) -> float:
@@ -230,7 +229,7 @@ def _design(shape: Shape, cells: Ints, counts: Ints) -> Floats:
     return np.column_stack([*columns, np.ones(len(cells))])
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _drifts(
     cells: bytes, sizes: bytes, in_order: bool, noise_of: int | None
 ) -> tuple[Mask, Floats, Floats, Floats, Floats]:

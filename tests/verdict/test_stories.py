@@ -204,3 +204,13 @@ def test_what_moves_a_chronic_cause_and_what_bad_units_lack_are_not_cleared(line
     diagnosis = plant.explain(measured(plant, heat + 2 * skipped))
     assert causes(diagnosis) == ["b.heat"] and "speed" in [one.factor for one in diagnosis.cleared]
     assert {(one.factor, one.reason) for one in diagnosis.undecided} >= {("water", "drives"), ("torque", "gaps")}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_harm_from_falling_short_of_a_set_point_is_named_and_sized(line, seed):
+    plant = line(seed, 3000)
+    wanted = plant.number("a.wanted", np.repeat(plant.rng.choice(np.arange(180.0, 221, 5), 60), 50))
+    short = plant.number("a.actual", wanted + 2 * plant.noise()) - wanted < -2.5
+    [found] = (f for f in plant.explain(plant.defects(2.8 * short, rate=0.03)).findings if f.verdict == "cause")
+    assert (found.node, found.only_with.node) == ("a.actual", "a.wanted")
+    assert found.avoidable.estimate == pytest.approx(0.3 * short.sum(), rel=0.3)
