@@ -128,7 +128,8 @@ class Groups:
         used = len(cells) if noise_of is None else np.count_nonzero(cells % 2 == noise_of)
         if used < (_FEWEST_PIECES if noise_of is None and shape == "step" else _OWN_PIECES) or np.ptp(cells % 2) == 0:
             return None
-        means = np.bincount(cell, values - values.mean()) / counts
+        centred = values - values.mean()
+        means = np.bincount(cell, centred) / counts
         own, bases, precisions, logs, variances = _drifts(cells.tobytes(), counts.tobytes(), self.in_order, noise_of)
         design = _design(shape, cells, counts) if noise_of is None else np.ones((used, 1))
         both = bases @ np.column_stack([design, means[own]])
@@ -137,10 +138,11 @@ class Groups:
         inverse, crossed, freedom = np.linalg.inv(products[:, :-1, :-1]), products[:, :-1, -1], used - design.shape[1]
         coefficients = (inverse @ crossed[:, :, None])[:, :, 0]
         squares = products[:, -1, -1] - (coefficients * crossed).sum(axis=1)
-        squares = np.maximum(squares, 1e-13 * products[:, -1, -1] + 1e-24 * values.var() + 1e-200)
+        squares = np.maximum(squares, 1e-13 * products[:, -1, -1] + 1e-24 * (centred @ centred) / len(values) + 1e-200)
         weights = softmax(-0.5 * (logs - np.linalg.slogdet(inverse)[1] + freedom * np.log(squares)))
         errors, step_errors = np.sqrt(squares / freedom * np.array([variances, inverse[:, 0, 0]]))
-        return Contrast(self.gap(values), weights, errors, freedom, coefficients[:, 0], step_errors)
+        gap = np.diff(np.bincount(cells % 2, means * counts) / np.bincount(cells % 2, counts)).item()
+        return Contrast(gap, weights, errors, freedom, coefficients[:, 0], step_errors)
 
     def p_value(self, values: Floats) -> float:
         """Against two groups that are alike. A few wild values count as three standard deviations.
@@ -159,11 +161,10 @@ class Groups:
         tests = [test.p_of_step()] if (test := self.contrast(values)) else []
         if self.are_periods:
             tests.append(self._p_of_ramp(values))
-            onsets, alone = self._p_of_onsets(values), (self.contrast(values, side) for side in (0, 1) if spreads[side])
-            is_unusual = min(onsets) < 0.05 and (
-                min(tests) < 0.05 or any(own and own.p_value() < 0.05 for own in alone)
-            )
-            tests += onsets if is_unusual else [1, 1]
+            alone = (self.contrast(values, side) for side in (0, 1) if spreads[side])
+            is_unusual = min(tests) < 0.05 or any(own and own.p_value() < 0.05 for own in alone)
+            onsets = self._p_of_onsets(values) if is_unusual else [1.0, 1.0]
+            tests += onsets if min(onsets) < 0.05 else [1, 1]
         return min(1.0, len(tests) * min(tests)) if tests else 1.0
 
     def p_of_scatter(self, values: Floats, enough: float) -> float:
@@ -228,7 +229,7 @@ def _design(shape: Shape, cells: Ints, counts: Ints) -> Floats:
     return np.column_stack([*columns, np.ones(len(cells))])
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _drifts(
     cells: bytes, sizes: bytes, in_order: bool, noise_of: int | None
 ) -> tuple[Mask, Floats, Floats, Floats, Floats]:

@@ -8,7 +8,8 @@ from scipy.special import ndtri
 
 from rca.detect.screen import exact_scores, gain
 from rca.discover.anm import is_effect
-from rca.effects.loss import avoidable, covariates, sized
+from rca.effects.adjusting import adjusted, misleading_units
+from rca.effects.loss import avoidable, sized
 from rca.effects.machines import Comparison, effects
 from rca.effects.outcome import Fitted, Scale
 from rca.effects.units import earlier_units, observed, sample_of, study_of
@@ -116,10 +117,14 @@ def assess(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis) -> A
     lengths = _phase_lengths(inquiry.table, root)
     model = model.adjusted(lengths) if all(term.column.origin != "duration" for term in model.terms) else model
     models = [
-        model.adjusted(covariates(sample, (name for name in adjust if name in sample.columns and name not in in_model)))
+        adjusted(model, root.term, inquiry.table, sample, [name for name in adjust if name in sample.columns], in_model)
         for adjust in (estimand.adjust, *estimand.alternatives)
     ]
-    shown = [avoidable(one, root.counterfactual, scale.search.weights) for one in models]
+    checked = [
+        *models,
+        *map(models[0].leaving_out, misleading_units(inquiry.analysis.table, inquiry.response, root.term)),
+    ]
+    shown = [avoidable(one, root.counterfactual, scale.search.weights) for one in checked]
     is_clear = all(estimate.value > _Z * estimate.error for estimate in shown)
     objection = _tied(inquiry, root, estimand, is_clear) or _against_slope(inquiry, scale, root, reacts)
     objection = objection or (None if is_clear else Objection(ground="reacts" if reacts else "no_effect"))

@@ -159,3 +159,58 @@ def test_smooth_numbers_are_not_blamed_for_a_smooth_outcome_unless_they_move_it(
         if seed < 4:
             acting += causes(plant.explain(measured(plant, 1.5 * first + interpolated(plant) / 2)))
     assert len(idle) <= 1 and acting == ["a.x0"] * 4
+
+
+def test_what_else_was_upset_at_the_same_moment_is_named_with_the_cause(line):
+    plant = line(0, 2500)
+    heats, harm = warming(plant, 0.4)
+    [found, *_] = plant.explain(measured(plant, harm)).findings
+    assert len(found.twins) >= len(heats) / 2
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("cut", [-0.8, -0.25, 0, 0.5])
+def test_a_step_is_placed_and_sized_however_many_units_are_past_it(line, cut, side):
+    plant = line(0, 2000)
+    heat = plant.noise()
+    plant.number("a.heat", side * heat)
+    [found, *_] = plant.explain(plant.defects(2.6 * (heat > cut), rate=0.03)).findings
+    assert found.verdict == "cause"
+    assert (found.limit.high if side > 0 else -found.limit.low) == pytest.approx(cut - 0.1, abs=0.2)
+    assert found.avoidable.estimate == pytest.approx(0.26 * np.sum(heat > cut), rel=0.2)
+
+
+def test_both_ends_of_a_narrow_window_are_found(line):
+    plant = line(0, 2000)
+    heat = plant.number("a.heat", plant.noise())
+    [found, *_] = plant.explain(plant.defects(2.8 * (np.abs(heat) > 0.4), rate=0.02)).findings
+    assert (found.limit.low, found.limit.high) == pytest.approx((-0.35, 0.35), abs=0.15)
+
+
+def test_machines_that_run_at_levels_of_their_own_get_no_common_limit(line):
+    plant = line(0, 3000)
+    own = plant.noise()
+    plant.number("a.pressure", 10 * plant.machine["a"] + own)
+    [found, *_] = plant.explain(plant.defects(2.8 * (own < -1.2))).findings
+    assert (found.node, found.verdict, found.limit) == ("a.pressure", "cause", None)
+
+
+def test_what_moves_a_chronic_cause_and_what_bad_units_lack_are_not_cleared(line):
+    plant = line(0, 3000)
+    heat = plant.number("b.heat", plant.number("a.water", plant.noise()) + plant.noise())
+    skipped = plant.rng.random(plant.units) < 0.06
+    plant.number("a.torque", np.where(skipped, np.nan, plant.noise()))
+    plant.number("a.speed", np.where(plant.rng.random(plant.units) < 0.06, np.nan, plant.noise()))
+    diagnosis = plant.explain(measured(plant, heat + 2 * skipped))
+    assert causes(diagnosis) == ["b.heat"] and "speed" in [one.factor for one in diagnosis.cleared]
+    assert {(one.factor, one.reason) for one in diagnosis.undecided} >= {("water", "drives"), ("torque", "gaps")}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_harm_from_falling_short_of_a_set_point_is_named_and_sized(line, seed):
+    plant = line(seed, 3000)
+    wanted = plant.number("a.wanted", np.repeat(plant.rng.choice(np.arange(180.0, 221, 5), 60), 50))
+    short = plant.number("a.actual", wanted + 2 * plant.noise()) - wanted < -2.5
+    [found] = (f for f in plant.explain(plant.defects(2.8 * short, rate=0.03)).findings if f.verdict == "cause")
+    assert (found.node, found.only_with.node) == ("a.actual", "a.wanted")
+    assert found.avoidable.estimate == pytest.approx(0.3 * short.sum(), rel=0.3)
