@@ -14,6 +14,7 @@ from rca.model.result import Candidate, CyclePart, LeftOut
 
 Summary = Literal["value", "mean", "max", "min", "spread", "slope", "part"]
 DAY = 86_400  # times are in seconds
+_MOMENTS = 50  # of a whole run, that a clock must tell apart for a drift to be followed on it
 
 
 def outside(values: Floats, low: float | None, high: float | None) -> Mask:
@@ -197,12 +198,12 @@ class UnitTable:
         """The clock of the process's drift. Results may come hours after a unit left the line, and later for bad units
         or for those of one machine. Then it is the time of leaving, by which the rows are not sorted."""
         left = next((stays.end for stays in reversed(self.stays.values()) if np.isnan(stays.end).mean() < 1 / 2), None)
-        if self.time is None or left is None:
+        if self.time is None or left is None or len(np.unique(left)) < _MOMENTS:
             return self.sequence
         soonest, usual, latest = np.nanquantile(self.time - left, [0.002, 0.5, 0.998])
         return (
             np.where(np.isnan(left), self.time - usual, left)
-            if latest - soonest > np.ptp(self.time) / 50
+            if latest - soonest > np.ptp(self.time) / _MOMENTS
             else self.time
         )
 
