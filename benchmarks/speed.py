@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import yaml
+
 from benchmarks.timing import RCA, apart, empty_store, show, timed
 
 REPEATS = int(os.environ.get("REPEATS", 3))
@@ -138,8 +140,17 @@ def commands(folder):
         ["run"],
         ["night"],
         ["history"],
+        ["trial plan", "--out", folder / "sheet.csv"],
+        ["dismiss", "1", "--reason", "Planned trial"],
     ):
-        show(f"rca {name} {'--pdf' * ('--pdf' in options)}", timed(RCA, name, config, *options))
+        show(f"rca {name} {'--pdf' * ('--pdf' in options)}", timed(RCA, *name.split(), config, *options))
+    show("rca fix", timed(RCA, "fix", config, "1", "--date", "2026-03-08"))
+    show("rca demo", timed(RCA, "demo", "--out", folder / "demo"))
+    described, (step, _, factor) = yaml.safe_load(config.read_text()), node.partition(".")
+    next(one for one in described["steps"] if one["name"] == step)["settings"] = [factor]
+    config.write_text(yaml.safe_dump(described))
+    timed(RCA, "analyze", config)
+    show("rca optimize", timed(RCA, "optimize", config))
     show(
         "rca.analyze in a new Python", timed(sys.executable, "-c", "import rca, sys; rca.analyze(sys.argv[1])", config)
     )

@@ -63,6 +63,7 @@ class Ancestry:
         self._dag.add_edges_from((e.cause, e.effect) for e in links if {e.cause, e.effect} <= self.nodes.keys())
         self._weights: dict[str, Floats] = {}
         self.gain: dict[str, float] = {}
+        self._scales = {n: (np.nanmedian(one.values), np.nanstd(one.values) or 1.0) for n, one in self.nodes.items()}
         self.noise = {name: self._fit(name) for name in self.nodes}
 
     def leads_to(self, first: str, then: str) -> bool:
@@ -99,7 +100,7 @@ class Ancestry:
         for parent in sorted(self._dag.predecessors(name)):
             source = self.nodes[parent]
             is_logged = source.column.step == node.column.step and source.column.origin in ("signal", "ambient")
-            z = (changed.get(parent, source.values) - np.nanmedian(source.values)) / (np.nanstd(source.values) or 1.0)
+            z = (changed.get(parent, source.values) - self._scales[parent][0]) / self._scales[parent][1]
             found.append(features(np.nan_to_num(z), node.rows.values() if is_logged else (), _TRAILS, is_flexible=True))
         return found
 

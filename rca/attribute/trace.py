@@ -147,7 +147,9 @@ class Tracer:
         if root.timing.onset is None:
             return any(one.machine == machine for one in self._departures(node, node.values, True))
         rows = node.rows.get(machine) if machine else np.flatnonzero(~np.isnan(node.values))
-        changes = self._departures(replace(node, rows={} if rows is None else {machine: rows}), node.values, False)
+        if rows is None or (clock := table.clock_of(column)) is None:
+            return False
+        changes = in_time(less_daily_rhythm(node.values, rows, clock), machine, rows, clock)
         near = RARE / 2 * np.ptp(np.asarray(table.sequence))
         onsets = (change.timing.onset for change in changes[:1])
         return any(at and at[1] <= root.latest and abs(at[0] - root.onset) < near for at in onsets)

@@ -131,7 +131,7 @@ def _left_for_good(values: Floats, normal: Mask) -> float:
     if (blocks := len(window) * _BLOCKS // len(usual)) < 2:
         return 1.0
     before, now = (
-        np.array([np.median(block) for block in np.array_split(part, count)]) - np.median(usual)
+        np.median(part[len(part) % count :].reshape(count, -1), axis=1) - np.median(usual)
         for part, count in ((usual, _BLOCKS), (window, min(blocks, _MOST_STRETCHES)))
     )
     walk = np.sqrt(np.mean(np.sort(np.diff(before) ** 2)[:-1]) * 2 * (blocks + _BLOCKS / 2))
