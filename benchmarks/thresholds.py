@@ -46,7 +46,6 @@ OFF = {
         "_LEAST_MARK": 0,
         "_LATER_SHARE": inf,
         "_SECOND_ROOT": 0,
-        "_ONE_LIMIT": inf,
     },
     "attribute.machine": {"_RESPONDS": 0},
     "attribute.departure": {"_WIDER": inf, "_LEAST_NORMAL": 0, "_RHYTHMIC": 0},

@@ -11,7 +11,8 @@ from rca.model.hypothesis import COINCIDENCE, RARE, Hypothesis
 from rca.model.panel import Panel
 from rca.model.result import Objection
 
-_DWARFS = 10.0  # times as many standard deviations of normal running
+_SLIGHT = 3.0  # standard deviations of normal running: within a control chart's limits
+_DWARFS = 10.0  # times as many
 
 
 def cascades(panel: Panel, moves: Mapping[str, Hypothesis], links: "nx.DiGraph[str]", alpha: float) -> list[Hypothesis]:
@@ -106,7 +107,7 @@ def first_to_break(
     def is_dwarfed(one: Hypothesis) -> bool:
         """With no link between them, a slight change does not set off a sudden one that is many times as large."""
         sudden = (other for other in own if other.timing.pattern != "ramp" and not is_linked(one, other))
-        return any(other.anomaly.z > _DWARFS * one.anomaly.z > 0 for other in sudden)
+        return 0 < one.anomaly.z < _SLIGHT and any(other.anomaly.z > _DWARFS * one.anomaly.z for other in sudden)
 
     # Of those that had begun by the time the first was certain, the largest with none upstream comes first.
     own = [root for root in strong if not root.follows]

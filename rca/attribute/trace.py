@@ -38,7 +38,6 @@ _LARGE_SHARE = 0.4
 _LEVEL_SHARE = 0.7  # of a change in a signal's peaks, that its mean must share to count as a change of level
 _LEAST_MARK = 0.15  # of a node's own variance, that a label must explain
 _LATER_SHARE = 0.7  # of the loss since a step, that a later change must account for to be the fault instead
-_ONE_LIMIT = 2 * SIBLING_OFFSET  # standard deviations; calibration parts no two siblings by more
 _SECOND_ROOT = 0.3  # of the first root's loss
 
 
@@ -90,6 +89,8 @@ class Tracer:
         # With no machine to name, a departure must not hide a larger chronic loss.
         alone = term.column.origin == "factor" and len(nodes[0].rows) == 1
         for against_siblings, share in ((False, 0.5 if alone else _LEAST_SHARE), (True, _LARGE_SHARE)):
+            if against_siblings and curve.levels_differ(np.asarray(found.exposed), 2 * SIBLING_OFFSET):
+                break  # the harm goes by each machine's own level, so no level is the wrong one
             options = [
                 latest(option(node, departure))
                 for node in nodes
@@ -324,8 +325,6 @@ def _limit(term: Term, curve: Curve, column: Column, values: Floats, among: Mask
     ends: dict[str, float] = {}
     for side in {hinge.side for hinge in curve.hinges} if among.any() else ():
         limit = curve.limit(side)[among] + side * (curve.gap[side] / 2 or curve.slack) * curve.scale
-        if np.ptp(limit) > _ONE_LIMIT * curve.scale:
-            continue  # each machine has a level of its own, and one limit would be wrong for all
         if column is term.column:
             ends["high" if side > 0 else "low"] = float(np.median(limit))
         else:

@@ -6,7 +6,7 @@ The shares depend on the candidates alone, never on the outcome, so a weighted B
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, combinations, permutations
+from itertools import chain, combinations
 
 import numpy as np
 from scipy.special import ndtr
@@ -197,15 +197,19 @@ def _deviations(table: UnitTable) -> Iterator[HypothesisFamily]:
     for columns in (columns for columns in by_step.values() if 1 < len(columns) <= _MOST_NUMBERS):
         some = np.array([column.data[:: len(table) // 1000 + 1] for column in columns], np.float64)
         distinct = [len(np.unique(values)) for values in some]
-        for a, b in permutations(range(len(columns)), 2):
+        for actual, values, count in zip(columns, some, distinct, strict=True):
             # A set point has few values, and its actual value stays near it.
-            if 1 < distinct[b] < distinct[a] / 4 and 0 < np.nanvar(some[a] - some[b]) < np.nanvar(some[b]) / 4:
-                gaps = columns[a].data - columns[b].data
-                rows = _covered(~np.isnan(gaps))
-                bins = _rank_bins(gaps[rows])
-                yield HypothesisFamily(
-                    columns[a], "together", value_shapes(False), rows, bins, np.array([3.0]), partner=columns[b]
-                )
+            both = ((b, ~np.isnan(values + some[b])) for b in range(len(columns)) if 1 < distinct[b] < count / 4)
+            left = [
+                (np.var((values - some[b])[known]) / (np.var(some[b][known]) or np.nan), b)
+                for b, known in both
+                if known.mean() > 1 / 4
+            ]
+            if near := [pair for pair in left if 0 < pair[0] < 1 / 4]:
+                wanted = columns[min(near)[1]]
+                rows = _covered(~np.isnan(gaps := actual.data - wanted.data))
+                bins, weights = _rank_bins(gaps[rows]), np.array([3.0])
+                yield HypothesisFamily(actual, "together", value_shapes(False), rows, bins, weights, partner=wanted)
 
 
 def _rank_bins(values: Floats) -> Ints:

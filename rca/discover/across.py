@@ -101,14 +101,16 @@ def _directed(
 
     open_pairs = {(j, k) for j, k in chosen if order.may_cause(columns[k].node, columns[j].node)}
     near: dict[int, frozenset[int]] = {}
-    for j, k in [*chosen, *((k, j) for j, k in open_pairs)]:
-        near[k] = near.get(k, frozenset()) | {j}
+    # Of a value with very many followers, only the closest are tried as its causes.
+    for j, k in [*chosen, *((k, j) for j, k in sorted(open_pairs, key=lambda pair: (-chosen[pair].strength, pair)))]:
+        near[k] = near.get(k, frozenset()) | ({j} if len(near.get(k, ())) < _MOST_SOURCES else set())
     each = [Value(*pair) for pair in zip(values, scores, strict=True)]
     parents = likeliest_parents(each, near)
     # What only shares a child with a value goes with it given that child, and is no parent once the order is known.
     kept = [(j, k) for j, k in chosen if (j, k) not in open_pairs and j in parents.get(k, {j})]
     edges, undecided = [edge(j, k, "independence") for j, k in kept], list[Edge]()
     copies, ordered = [], [(j, k) for k in parents for j in sorted(parents[k]) if {(j, k), (k, j)} & open_pairs]
+    ordered += sorted((j, k) for j, k in open_pairs if k not in parents)
     for j, k in ordered:
         others = [other for other, effect in ordered if effect == k and other != j]
         is_firm = bool(colliding(np.asarray(np.corrcoef(scores[[j, k, *others]])), scores.shape[1])[0, 1])

@@ -42,8 +42,10 @@ def is_direct(chosen: Chosen) -> bool:
 def colliding(r: Floats, rows: float) -> Mask:
     """For each (a, b) of a correlation matrix: whether some third value goes with b and yet not with a. Were b a cause
     of a, the third would go with a too."""
-    implied = np.abs(r[:, :, None] * r[None, :, :])
-    return np.asarray(((np.abs(r[:, None, :]) < implied / 2) & (implied * np.sqrt(rows) > 2 * _APART)).any(axis=2))
+    implied = ((np.abs(row), np.abs(row[:, None] * r)) for row in r)
+    return np.array(
+        [((seen < due / 2) & (due * np.sqrt(rows) > 2 * _APART)).any(axis=1) for seen, due in implied], bool
+    )
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,9 @@ def _instant(pool: _Pool, may_cause: Callable[[str, str], bool]) -> Links:
     r, given = (m / np.sqrt(np.outer(np.diag(m), np.diag(m))) for m in (shocks, precision))
     strength, is_fixed = np.minimum(r**2, given**2), np.diag(shocks) * np.diag(precision) > 1 / (1 - EXACT**2)
     # Values that a machine computes stand in for each other's inputs. The inputs are those that vary independently.
-    collides = colliding(r, pool.ticks[live].min()) & np.outer(is_fixed, is_fixed)
-    is_main_input = collides & ~collides.any(axis=0)[:, None] & (r**2 > 1 / 2)
+    collides, fixed = np.zeros((count, count), bool), np.ix_(is_fixed, is_fixed)
+    collides[fixed] = colliding(r[fixed], pool.ticks[live].min()).reshape(r[fixed].shape)
+    is_main_input = collides & ~np.c_[collides.any(axis=0)] & (r**2 > 1 / 2)
     strength = np.where(is_main_input | is_main_input.T, r**2, strength)
     recent = np.concatenate([d.recent[:, : order + 1, live] for d in pool.covariances])
     innovations = recent[:, 0] - np.nan_to_num(recent[:, 1:]).reshape(len(recent), -1) @ weights

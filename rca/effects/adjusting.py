@@ -37,10 +37,10 @@ def misleading_units(table: UnitTable, response: Response, term: Term) -> Iterat
     for whole in table.responses:
         if whole.name == response.outcome != response.name and whole.kind == "binary":
             yield (whole.values == 1) & (response.values == 0)
-    # A unit that skipped a step seems to have waited all that time.
+    # A unit that skipped a step seems to have waited all that time. Where most did, that step is on another route.
     if term.column.origin == "wait" and (place := list(table.stays).index(term.column.step or "")):
         skipped = list(table.stays.values())[place - 1].machine < 0
-        yield from [skipped] if (skipped & ~np.isnan(term.column.values)).any() else []
+        yield from [skipped] if 0 < skipped[~np.isnan(term.column.values)].mean() < 1 / 2 else []
     # After a change of grade, a signal that the grade sets shows how far the change has got, which the label does not.
     values = table.column(term.column.node, step=term.column.step).values.astype(np.float64)
     is_number = term.column.origin in ("signal", "factor") and not term.column.levels and table.sequence is not None
@@ -55,13 +55,13 @@ def _as_the_givens_set_it(table: UnitTable, term: Term) -> Floats:
     """The model adds the `given` columns up, but a part's weight is its width times its length. So this is a curve in
     the value that they and their products predict, as a propensity score would be."""
     givens = [column for column in table.of_origin("given") if len(column.levels) <= _MOST_LEVELS]
-    blocks = [terms(column.values.astype(np.float64), bool(column.levels)) for column in givens]
     pairs = [(a, b) for a, b in combinations(range(len(givens)), 2) if not (givens[a].levels and givens[b].levels)]
-    products = [blocks[a] * column[:, None] for a, b in pairs for column in blocks[b].T]
+    blocks = [terms(column.values.astype(np.float64), bool(column.levels)) for column in givens if pairs]
     values = term.regressors[:, 0] if term.curve is None else term.column.values.astype(np.float64)
-    known = ~np.isnan(values)
-    if not products or sum(block.shape[1] for block in (*blocks, *products)) > min(known.sum() / FEWEST_UNITS, 200):
+    known, width = ~np.isnan(values), sum(blocks[a].shape[1] * blocks[b].shape[1] for a, b in pairs)
+    if not 0 < width <= min(known.sum() / FEWEST_UNITS / 2, _MOST_LEVELS):
         return np.empty((len(table), 0))
+    products = [blocks[a] * column[:, None] for a, b in pairs for column in blocks[b].T]
     design = np.hstack([np.ones((len(table), 1)), *blocks, *products])
     predicted = np.where(known, design @ least_squares(design[known], values[known]), np.nan)
     return terms(predicted, False, _CURVE).clip(-5, 5)

@@ -51,6 +51,10 @@ class Curve:
         z = self.z(values)
         return np.array([hinge(z) * self.scope for hinge in self.hinges] + [hinge(z) for hinge in self.shrunken]).T
 
+    def levels_differ(self, units: Mask, by: float) -> bool:
+        """Whether these units' machines are judged from levels that lie so many standard deviations apart."""
+        return bool(units.any() and np.ptp(self.origin[units]) > by * self.scale)
+
     def limit(self, side: int) -> Floats:
         """For each unit, where harm begins on that side."""
         return self.origin + side * self.safe.get(side, np.inf) * self.scale

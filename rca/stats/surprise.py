@@ -141,15 +141,17 @@ def _left_for_good(values: Floats, normal: Mask) -> float:
 
 
 def only_drifts(values: Floats, normal: Mask) -> bool:
-    """Whether normal running is one slow movement, such as a warm-up, and the window moves no quicker. That it levels
-    off or turns is then no news."""
-    ticks = np.flatnonzero(normal & ~np.isnan(values))
-    usual, design = values[ticks].astype(np.float64), np.vander(np.linspace(-1, 1, len(ticks)), 3)
-    if np.var(usual - design @ least_squares(design, usual)) >= np.var(usual) / 4:
+    """Whether normal running is one slow movement, such as a warm-up, and the window is no quicker or rougher.
+    That it levels off or turns is then no news."""
+    usual, window = (values[part & ~np.isnan(values)].astype(np.float64) for part in (normal, ~normal))
+    design, length = np.vander(np.linspace(-1, 1, len(usual)), 3), max(len(usual) // (2 * _BLOCKS), _SHORTEST)
+    if len(window) < length or np.var(usual - design @ least_squares(design, usual)) >= np.var(usual) / 4:
         return False
-    lags = [4**k for k in range(12) if 4**k < len(ticks)]
-    moves = ((np.nan_to_num(np.abs(values[lag:] - values[:-lag])), normal[lag:]) for lag in lags)
-    return all(move[~is_normal].max(initial=0) < _QUICKER * move[is_normal].max(initial=0) for move, is_normal in moves)
+    blocks = np.r_[usual[len(usual) % length :], window[: len(window) // length * length]].reshape(-1, length)
+    count, levels, scatter = len(usual) // length, np.median(blocks, axis=1), np.abs(np.diff(blocks)).mean(axis=1)
+    moves = [(np.abs(levels[lag:] - levels[:-lag]), count - lag) for lag in (1, 2, 4, 8) if lag < count]
+    is_slow = all(move[first:].max() < _QUICKER * move[:first].max() for move, first in moves)
+    return is_slow and bool(scatter[count:].max() <= 2 * np.median(scatter[:count]))
 
 
 def excursion(values: Floats, normal: Mask) -> Surprise | None:

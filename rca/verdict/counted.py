@@ -22,6 +22,7 @@ from rca.model.arrays import Mask
 from rca.model.hypothesis import Hypothesis, Term
 from rca.model.result import Challenge, Diagnosis, Finding, Interval, Objection
 from rca.model.table import Response
+from rca.stats.changes import SIBLING_OFFSET
 from rca.stats.intervals import slope
 from rca.verdict.challenges import challenges, is_refuted
 from rca.verdict.clearing import clearing
@@ -151,7 +152,7 @@ class Examiner:
                 causes += [] if any(map(one.overlaps, others)) else [one]
         named = {node for one in causes for node in one.root.path}
         suspects: list[_Judged] = []
-        shifts = [one for one in found if one.grounds == {"chance"}]
+        shifts = [one for one in found if one.grounds in ({"chance"}, {"refuted"})]
         shifts.sort(key=lambda one: -(one.assessment.size.estimate if one.assessment.size else 0))
         for one in sorted([*judged, *shifts], key=lambda one: round(np.log(one.root.p_value + 1e-300), 1)):
             is_new = named.isdisjoint(one.root.path) and not any(map(one.overlaps, suspects))
@@ -266,6 +267,8 @@ class Examiner:
         harmed = np.asarray(root.exposed) & (root.term.regressors[:, 0] > 0)
         # A safe range is advice, and would be wrong advice for what only follows the outcome.
         is_advice = one.grounds <= {"chance", "refuted", "no_effect"}
+        # Machines that run at levels of their own, further apart than calibration puts them, share no limit.
+        is_advice &= not (root.term.curve and root.term.curve.levels_differ(harmed, 2 * SIBLING_OFFSET))
         return finding(
             replace(root, limit=self.comparable.limit(root.limit, harmed) if is_advice else None),
             inquiry.outcome,

@@ -20,6 +20,7 @@ from rca.model.arrays import Floats, Ints
 from rca.model.errors import NotIdentified
 from rca.model.estimand import Estimand
 from rca.model.hypothesis import Hypothesis
+from rca.model.panel import LEAST_NORMAL
 from rca.model.result import Interval, Objection
 from rca.model.table import Recut, Response, UnitTable
 from rca.stats.basis import terms
@@ -236,7 +237,8 @@ def _tied(inquiry: Inquiry, root: Hypothesis, estimand: Estimand, is_clear: bool
     if term.column.origin in ("signal", "factor", "ambient") and not term.column.levels and table.time is not None:
         # No earlier time shows that it began with the loss, and whatever else was warming up would fit as well.
         evidence = np.nan_to_num(changed[~np.isnan(inquiry.response.values)]) ** 2
-        if evidence[: len(evidence) // _STRETCHES].sum() > evidence.sum() / 2:
+        is_witnessed = root.timing.onset and np.argmax(np.asarray(root.exposed)) >= LEAST_NORMAL
+        if not is_witnessed and evidence[: len(evidence) // _STRETCHES].sum() > evidence.sum() / 2:
             return Objection(ground="start_up")
     if table.is_running_total(term.column):
         by_machine = np.bincount(table.machines_of(term.column)[0], np.nan_to_num(changed))

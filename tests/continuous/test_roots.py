@@ -120,3 +120,17 @@ def test_two_signals_that_rose_together_once_are_not_held_to_a_curve(explain):
     at, noise = np.arange(1100), 0.01 * np.random.default_rng(0).normal(size=(2, 1100))
     oil, water = np.interp(at, [0, 400, 1100], [0, 1, 0.1]), np.interp(at, [0, 400], [0, 2])
     assert said(explain({"oil": oil + noise[0], "water": water + noise[1]}, 400 * 60)) == {}
+
+
+@pytest.mark.parametrize("fault", ["step", "scatter", "step after a glitch"])
+def test_a_signal_that_creeps_in_normal_running_can_still_break(explain, fault):
+    noise = np.random.default_rng(0).normal(size=(2, TICKS))
+    noise[0, 1000] += 25 * ("glitch" in fault)
+    pressure = np.arange(TICKS) / 300 + noise[0] + BROKEN * (1.5 * noise[0] if fault == "scatter" else 10)
+    assert said(explain({"pressure": pressure, "shake": noise[1]}, SINCE)) == {"pressure": "cause"}
+
+
+def test_a_clear_change_stays_ahead_of_the_trip_that_follows_it(explain):
+    at, noise = np.arange(TICKS), np.random.default_rng(0).normal(size=(2, TICKS))
+    found = said(explain({"bearing": noise[0] + 6 * BROKEN, "flow": 200 + noise[1] - 100 * (at > 2700)}, SINCE))
+    assert found == {"bearing": "cause", "flow": "follows"}

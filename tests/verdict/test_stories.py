@@ -214,3 +214,9 @@ def test_harm_from_falling_short_of_a_set_point_is_named_and_sized(line, seed):
     [found] = (f for f in plant.explain(plant.defects(2.8 * short, rate=0.03)).findings if f.verdict == "cause")
     assert (found.node, found.only_with.node) == ("a.actual", "a.wanted")
     assert found.avoidable.estimate == pytest.approx(0.3 * short.sum(), rel=0.3)
+
+
+def test_an_early_fault_whose_onset_was_seen_is_no_start_up(line):
+    plant = line(0, 10_000)
+    heat = signal(plant, "a.heat", plant.noise() + 6 * (np.abs(elapsed(plant) - 0.035) < 0.01))
+    assert causes(plant.explain(plant.defects(np.maximum(heat - 3, 0)))) == ["a.heat"]
