@@ -55,7 +55,7 @@ OFF = {
     "verdict.incident": {"_SMALL": 0, "_EXACT": inf},
     "attribute.excursion": {"_IN_STEP": 0},
     "attribute.cascade": {"_DWARFS": inf},
-    "attribute.operating": {"_LEFT": inf, "_SWINGS": 0},
+    "attribute.operating": {"_SWINGS": 0},
     "attribute.upstream": {"_APART": 0},
     "detect.rarity": {"_TOGETHER": inf, "_MANY_LABELS": inf, "_USUAL_DWELL": 0},
     "detect.steps": {"_SHARP": 0},

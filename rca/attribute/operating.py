@@ -14,7 +14,6 @@ from rca.model.arrays import Floats, Ints
 from rca.model.panel import LEAST_NORMAL, Panel
 
 _MOST_PARTNERS = 6
-_LEFT = 0.1  # of a signal's variance, the most that its curve may leave
 _SWINGS = 4  # from low to high or back; any two signals that only rose once go together
 
 
@@ -35,11 +34,10 @@ def off_their_curves(panel: Panel) -> Iterator[tuple[str, Floats]]:
             curves = [features(z[j].astype(np.float64), (), (), is_flexible=False) for j in partners]
             values = panel.values[rows[k]].astype(np.float64)
             left = left_by(Mechanism.of(values, curves, partial(_centred, ticks)), values, ticks)
-            if np.nanvar(left[ticks]) < _LEFT * values[ticks].var():
-                loads = z[partners]
-                low, high = loads[:, ticks].min(axis=1)[:, None], loads[:, ticks].max(axis=1)[:, None]
-                # Beyond the loads of normal running, the curve is not known.
-                yield node, np.where(((loads < low) | (loads > high)).any(axis=0), np.nan, left)
+            loads = z[partners]
+            low, high = loads[:, ticks].min(axis=1)[:, None], loads[:, ticks].max(axis=1)[:, None]
+            # Beyond the loads of normal running, the curve is not known.
+            yield node, np.where(((loads < low) | (loads > high)).any(axis=0), np.nan, left)
 
 
 def _centred(ticks: Ints, values: Floats) -> Floats:
