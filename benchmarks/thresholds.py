@@ -64,7 +64,7 @@ OFF = {
     "discover.across": {"_FLOOR": 0},
     "discover.within": {"_FLOOR": 0, "_ECHO": 0, "_INSTANT_FLOOR": 0, "_COPY": inf, "_APART": inf, "STRONG": 0},
     "discover.covariances": {"_WILD": inf, "_SETTING": 0},
-    "discover.invariance": {"_CLEAR_CHANGE": 0, "_STEADIER": 1, "_COPY": inf},
+    "discover.invariance": {"_CLEAR_CHANGE": 0, "_STEADIER": 1},
     "discover.loops": {"_LEFT": inf, "_INTEGRAL": -inf},
     "discover.continuous": {"_AMPLE": 0},
 }

@@ -5,13 +5,13 @@ When a cause shifts, its effect follows as it always did. Read the other way, th
 
 import numpy as np
 
+from rca.discover.within import EXACT
 from rca.model.table import Column, UnitTable
 from rca.stats.changes import find_change
 from rca.stats.groups import group_means
 
 _CLEAR_CHANGE = 7.0
 _STEADIER = 3.0
-_COPY = 0.96
 _UNITS_IN_STRETCH = 40
 
 
@@ -27,7 +27,7 @@ def steady_direction(table: UnitTable, first: Column, second: Column) -> int:
         if change is None or change.kind == "spread" or change.z < _CLEAR_CHANGE:
             continue
         dx, dy = (v - group_means(v, np.arange(len(v)) // _UNITS_IN_STRETCH) for v in (x, y))
-        if not 0 < (dx @ dy) ** 2 < _COPY * (dx @ dx) * (dy @ dy):
+        if not 0 < (dx @ dy) ** 2 < EXACT**2 * (dx @ dx) * (dy @ dy):
             continue
         left = y - x * (dx @ dy) / (dx @ dx), x - y * (dx @ dy) / (dy @ dy)
         changed = np.arange(len(x)) >= change.start

@@ -134,3 +134,20 @@ def test_a_clear_change_stays_ahead_of_the_trip_that_follows_it(explain):
     at, noise = np.arange(TICKS), np.random.default_rng(0).normal(size=(2, TICKS))
     found = said(explain({"bearing": noise[0] + 6 * BROKEN, "flow": 200 + noise[1] - 100 * (at > 2700)}, SINCE))
     assert found == {"bearing": "cause", "flow": "follows"}
+
+
+def test_a_signal_that_only_mirrors_another_is_no_controller(explain, wander):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        level = wander(rng, TICKS) + 6 * BROKEN
+        log = {"level": level, "gap": -2 * np.roll(level, 1) + 0.05 * rng.normal(size=TICKS)}
+        result = explain(log, SINCE)
+        assert {(edge.cause, edge.effect) for edge in result.edges} == {("s.level", "s.gap")}
+        assert all(finding.holds is None for finding in result.outcomes[0].findings)
+
+
+def test_a_short_log_with_no_window_is_used_whole_to_find_links(explain, wander):
+    rng = np.random.default_rng(0)
+    feed = wander(rng, 140)
+    result = explain({"feed": feed, "level": np.roll(feed, 1) + 0.3 * rng.normal(size=140)})
+    assert [(edge.cause, edge.effect) for edge in result.edges] == [("s.feed", "s.level")]
