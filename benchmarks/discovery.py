@@ -74,7 +74,7 @@ def main():
             seeds = range(options.first_seed, options.first_seed + options.seeds)
             true, right, turned, false, *_ = totals = np.sum([counts(kind, units, seed) for seed in seeds], axis=0)
             f1 = 2 * right / (true + right + turned + false)
-            print("", kind, units, *totals, f"{f1:.2f}", "", sep=" | ", flush=True)
+            print(f"| {kind}", units, *totals, f"{f1:.2f} |", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
