@@ -93,6 +93,9 @@ def first_to_break(
     strong = [root for root in roots if root.p_value < alpha and not root.objections]
     either, causes, others = links.to_undirected(as_view=True), list[Hypothesis](), list[Hypothesis]()
 
+    # Only a lag shows a direction firmly enough to outweigh size.
+    timed = nx.subgraph_view(links, filter_edge=lambda cause, effect: links[cause][effect]["lag"] > 0)
+
     def is_linked(one: Hypothesis, other: Hypothesis) -> bool:
         return one.node in either and other.node in either and nx.has_path(either, one.node, other.node)
 
@@ -102,7 +105,7 @@ def first_to_break(
     def is_upstream(one: Hypothesis, other: Hypothesis) -> bool:
         """A controller's output, or any steep mechanism, can move by more than its cause accounts for."""
         is_large = is_linked(one, other) and 2 * one.anomaly.z > other.anomaly.z
-        return is_large and nx.has_path(links, one.node, other.node) and not nx.has_path(links, other.node, one.node)
+        return is_large and nx.has_path(timed, one.node, other.node) and not nx.has_path(links, other.node, one.node)
 
     def is_dwarfed(one: Hypothesis) -> bool:
         """With no link between them, a slight change does not set off a sudden one that is many times as large."""
