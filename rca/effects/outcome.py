@@ -9,8 +9,9 @@ from rca.model.arrays import Floats, Ints, Mask
 from rca.model.hypothesis import Term
 from rca.model.result import LossUnit
 from rca.model.table import Column, Response, UnitTable
+from rca.stats.background import Background
 from rca.stats.groups import crossed, equal_bins, normal_scores
-from rca.stats.mixed import Background, Family, Fit, Model, fit, fit_background
+from rca.stats.mixed import Family, Fit, Model, fit, fit_background
 
 UNSHRUNK = 3.0  # times a covariate of about unit size, which the model's prior then hardly shrinks
 _MOST_LEVELS = 150

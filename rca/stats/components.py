@@ -12,8 +12,8 @@ from scipy.sparse import csr_array
 from scipy.special import fdtrc
 
 from rca.model.arrays import Floats, Ints
+from rca.stats.background import summing
 from rca.stats.basis import indicators
-from rca.stats.mixed import summing
 
 REST = "rest"
 _POOLED_ABOVE = 0.05  # a source with a larger p-value is left to the others, or clipping at 0 would inflate it

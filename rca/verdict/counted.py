@@ -1,6 +1,6 @@
 """An outcome that can be counted or measured: detect, attribute, identify, estimate and decide."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,16 +18,15 @@ from rca.effects.outcome import Fitted, Scale, scale_of, signed
 from rca.effects.sample import FEWEST_UNITS
 from rca.effects.units import sample_of
 from rca.model.analysis import Explained
-from rca.model.arrays import Mask
 from rca.model.hypothesis import Hypothesis, Term
-from rca.model.result import Challenge, Diagnosis, Finding, Interval, Objection
-from rca.model.table import Response
+from rca.model.result import Diagnosis, Finding, Interval, Objection
 from rca.stats.changes import SIBLING_OFFSET
 from rca.stats.intervals import slope
 from rca.verdict.challenges import challenges, is_refuted
 from rca.verdict.clearing import clearing
 from rca.verdict.findings import finding
-from rca.verdict.gates import Assessment, Inquiry, assess
+from rca.verdict.gates import Inquiry, assess
+from rca.verdict.ranking import Judged, avoidable_losses, in_rank_order, stronger
 from rca.verdict.twins import with_twins
 
 _POWER = 0.8
@@ -37,27 +36,6 @@ _AS_MUCH = 0.9  # of the variance that the terms explain
 _MOST_ROUNDS = 6
 _SIDE_SHARE = 0.2  # of a measurement's error budget, for its scatter; and as much for small shifts from its target
 Rooted = Callable[[Hypothesis], Hypothesis]
-
-
-@dataclass(frozen=True)
-class _Judged:
-    root: Hypothesis
-    assessment: Assessment
-    scale: Scale
-    challenges: tuple[Challenge, ...]
-    cost: float = 0.0  # of its test, as in `Contrast`
-
-    @property
-    def is_cause(self) -> bool:
-        return not self.assessment.objections
-
-    def overlaps(self, other: "_Judged") -> bool:
-        """Whether two searches found the same thing."""
-        return not {*self.root.path, *(twin.node for twin in self.root.twins)}.isdisjoint(other.root.path)
-
-    @property
-    def grounds(self) -> set[str]:
-        return {objection.ground for objection in self.assessment.objections}
 
 
 @dataclass
@@ -86,12 +64,14 @@ class Examiner:
             terms = dict.fromkeys([*model.terms, *(t for o in judged if o.is_cause for t in o.root.counterfactual)])
             scatter = scale.of_scatter(*signed(response, replace(model, terms=tuple(terms))))
             more = self._examine(scatter, scatter.start(), self.share * _SIDE_SHARE, self.families)[1]
-            judged = _stronger(judged, [one for one in more if one.root.p_value < 10 * self.inquiry.alpha])
-        judged = _ranked(judged, self._accounts_for_change(scale))
+            judged = stronger(judged, [one for one in more if one.root.p_value < 10 * self.inquiry.alpha])
+        judged = in_rank_order(judged, self._accounts_for_change(scale))
         causes = [one.root for one in judged if one.is_cause]
         inquiry = self.inquiry.knowing([one.root for one in judged if one.grounds <= {"hidden"}])
         sized = scale.sized(model)
-        findings = [self._finding(one, *sizes) for one, sizes in zip(judged, _sizes(judged, response), strict=True)]
+        findings = [
+            self._finding(one, *sizes) for one, sizes in zip(judged, avoidable_losses(judged, response), strict=True)
+        ]
         cleared, undecided = clearing(inquiry, scale, self.families, start, model, findings)
         explained = sum(f.avoidable.estimate for f in findings if f.avoidable and f.verdict == "cause")
         diagnosis = Diagnosis(
@@ -113,7 +93,7 @@ class Examiner:
         exposed = tuple(np.asarray(one.root.exposed) for one in judged)
         return Explained(diagnosis, exposed, expected, tuple(without)), inquiry, causes
 
-    def _accounts_for_change(self, scale: Scale) -> Callable[[_Judged], bool]:
+    def _accounts_for_change(self, scale: Scale) -> Callable[[Judged], bool]:
         """Where the outcome is plainly worse in the window than before it, what made it so comes first."""
         table, tested = self.inquiry.table, scale.search.weights > 0
         now, before = table.in_window & tested, ~table.in_window & tested
@@ -123,7 +103,7 @@ class Examiner:
         inside, y = 1.0 * now[tested], scale.sizing.y[tested]
         rise = slope(inside - inside.mean(), y - y.mean(), np.ones(len(y)), sample.groups).interval()
 
-        def accounts(one: _Judged) -> bool:
+        def accounts(one: Judged) -> bool:
             harm = one.assessment.harm if one.scale.unit == scale.unit else None
             return (
                 rise.low > 0
@@ -133,7 +113,7 @@ class Examiner:
 
         return accounts
 
-    def _with_shifts(self, scale: Scale, judged: list[_Judged]) -> list[_Judged]:
+    def _with_shifts(self, scale: Scale, judged: list[Judged]) -> list[Judged]:
         """Up and down. What is found both ways counts in the way in which it does more harm."""
         found = []
         for way in (scale.toward(direction, self.inquiry.response) for direction in (1, -1)):
@@ -141,7 +121,7 @@ class Examiner:
         # The distance from the target keeps only the causes that need it: those with a limit on either side.
         folded = [one for one in judged if one.is_cause]
         two_sided = [o for o in folded if o.root.limit and None not in (o.root.limit.low, o.root.limit.high)]
-        shifted, causes = _ranked([one for one in found if one.is_cause]), list[_Judged]()
+        shifted, causes = in_rank_order([one for one in found if one.is_cause]), list[Judged]()
         # Where it missed a shift, it takes some of the shifted units for a fault of their own.
         missed = [one.root for one in shifted if one.root.timing.onset and not any(map(one.overlaps, folded))]
         folded = [one for one in folded if not any(_mostly_within(one.root, other) for other in missed)]
@@ -151,7 +131,7 @@ class Examiner:
                 others = [*before, *(other for other in causes if other.scale is not one.scale)]
                 causes += [] if any(map(one.overlaps, others)) else [one]
         named = {node for one in causes for node in one.root.path}
-        suspects: list[_Judged] = []
+        suspects: list[Judged] = []
         shifts = [one for one in found if one.grounds in ({"chance"}, {"refuted"})]
         shifts.sort(key=lambda one: -(one.assessment.size.estimate if one.assessment.size else 0))
         for one in sorted([*judged, *shifts], key=lambda one: round(np.log(one.root.p_value + 1e-300), 1)):
@@ -161,9 +141,9 @@ class Examiner:
 
     def _examine(
         self, scale: Scale, start: Fitted, share: float, families: Sequence[HypothesisFamily]
-    ) -> tuple[Fitted, list[_Judged]]:
+    ) -> tuple[Fitted, list[Judged]]:
         """What fails a gate may have stood in for a real cause, so the search runs again without it."""
-        set_aside: list[_Judged] = []
+        set_aside: list[Judged] = []
         for _ in range(_MOST_ROUNDS):
             search = self._upstream_first(start, share, families)
             scatter = set() if scale.is_scatter or scale.loss_at else self._only_scatter(search.model)
@@ -190,7 +170,7 @@ class Examiner:
             ):
                 model = model.having([*model.terms, root.term])
                 judged = [one for one in judged if one.root.candidate != root.candidate or one.is_cause]
-                judged.append(_Judged(root, assess(self.inquiry, scale, model, root), scale, ()))
+                judged.append(Judged(root, assess(self.inquiry, scale, model, root), scale, ()))
         causes = [one.root for one in judged if one.is_cause]
         set_aside = [
             one
@@ -235,7 +215,7 @@ class Examiner:
             if not term.partner and strength(level, term) < strength(model, term) / 2
         }
 
-    def _judge(self, scale: Scale, search: Search) -> list[_Judged]:
+    def _judge(self, scale: Scale, search: Search) -> list[Judged]:
         table, graph = self.inquiry.table, self.inquiry.analysis.graph
         tracer = Tracer(table, graph, self.inquiry.recut, lambda node: self.inquiry.in_graph(node) is None)
 
@@ -262,7 +242,7 @@ class Examiner:
         whole, within = (drop(model, root.counterfactual, counted) for counted in (weights, weights * inside))
         return within > max(_LEAST_IN_WINDOW * whole * (weights @ inside) / weights.sum(), 0)
 
-    def _finding(self, one: _Judged, size: Interval | None, alone: Interval | None) -> Finding:
+    def _finding(self, one: Judged, size: Interval | None, alone: Interval | None) -> Finding:
         root, assessment, inquiry = one.root, one.assessment, self.inquiry
         harmed = np.asarray(root.exposed) & (root.term.regressors[:, 0] > 0)
         # A safe range is advice, and would be wrong advice for what only follows the outcome.
@@ -283,70 +263,16 @@ class Examiner:
         )
 
 
-def _judged(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis, contrast: Contrast) -> _Judged:
+def _judged(inquiry: Inquiry, scale: Scale, model: Fitted, root: Hypothesis, contrast: Contrast) -> Judged:
     assessment = assess(inquiry, scale, model, root)
     tried = challenges(inquiry.table, assessment.model, root, contrast, assessment.size) if assessment.size else ()
     if not assessment.objections and is_refuted(root, tried):
         assessment = replace(assessment, objections=(Objection(ground="refuted"),))
-    return _Judged(root, assessment, scale, tried, contrast.cost)
+    return Judged(root, assessment, scale, tried, contrast.cost)
 
 
 def _mostly_within(root: Hypothesis, other: Hypothesis) -> bool:
     return bool(2 * np.count_nonzero(np.asarray(root.exposed) & other.exposed) > np.sum(np.asarray(root.exposed)))
-
-
-def _stronger(level: list[_Judged], scatter: list[_Judged]) -> list[_Judged]:
-    """What moves the level also leaves the model's misfit as scatter, and what scatters also fakes a level.
-
-    The level is the story if it accounts for more variance, or has the stronger evidence.
-    """
-
-    def is_level(moves: _Judged, scatters: _Judged) -> bool:
-        harm, added = moves.assessment.harm, scatters.assessment.size
-        moved = np.var(harm * moves.scale.unit_size) if moves.is_cause and harm is not None else 0
-        is_larger = scatters.scale.unit == "variance" and added is not None and moved > max(added.estimate, 0)
-        return bool(is_larger) or moves.root.p_value <= scatters.root.p_value
-
-    pairs = [(a, b) for a in level for b in scatter if a.overlaps(b)]
-    beaten = [b if is_level(a, b) else a for a, b in pairs]
-    return [one for one in (*level, *scatter) if all(one is not other for other in beaten)]
-
-
-def _ranked(judged: list[_Judged], leads: Callable[[_Judged], bool] = lambda _: False) -> list[_Judged]:
-    """Causes by their loss, and then suspects by their evidence. Of two measures of loss, the surer comes first."""
-    causes = [one for one in judged if one.is_cause]
-    surest = {
-        unit: min(o.root.p_value for o in causes if o.scale.unit == unit) for unit in {o.scale.unit for o in causes}
-    }
-    causes.sort(key=lambda o: (surest[o.scale.unit], -round(o.assessment.size.estimate if o.assessment.size else 0, 9)))
-    causes.sort(key=lambda one: not leads(one))
-    return causes + sorted((one for one in judged if not one.is_cause), key=lambda one: "chance" in one.grounds)
-
-
-def _sizes(judged: Sequence[_Judged], response: Response) -> Iterator[tuple[Interval | None, Interval | None]]:
-    """Each one's avoidable loss; and what it would be alone, where that is more.
-
-    No cause has more defects than its units have. Where the causes would have more than there are, some defects needed
-    two of them, and those go to the larger.
-    """
-    claimed = 0.0
-    for one in judged:
-        size, scale, alone = one.assessment.size, one.scale, None
-        if size is not None:
-            most = _loss_among(scale, response, np.asarray(one.root.exposed))
-            size = Interval(**{end: np.clip(value, 0 if one.is_cause else -np.inf, most) for end, value in size})
-            if one.is_cause and scale.loss is not None and claimed + size.estimate > scale.loss:
-                size, alone = size * (max(scale.loss - claimed, 0) / size.estimate), size
-            claimed += size.estimate * one.is_cause
-        yield size, alone
-
-
-def _loss_among(scale: Scale, response: Response, units: Mask) -> float:
-    """All that there is to avoid in them. Only defects, and the distance from a target, have such an end."""
-    if scale.is_count:
-        return float((scale.counted * scale.defects)[units].sum())
-    is_distance = response.aim is not None and not scale.is_scatter
-    return float(np.nansum((scale.counted * response.harm)[units]) / scale.counted.sum()) if is_distance else np.inf
 
 
 def _detectable(scale: Scale, families: Sequence[HypothesisFamily], sized: Fitted, alpha: float) -> float | None:

@@ -3,7 +3,8 @@ import pytest
 import statsmodels.api as sm
 from scipy.stats import multivariate_normal
 
-from rca.stats.mixed import Background, Model, fit, skewed_z
+from rca.stats.background import Background
+from rca.stats.mixed import Model, fit, skewed_z
 
 
 def sample(seed, units=600):
